@@ -1,0 +1,3 @@
+from wakelog.cli.main import main
+
+main()

@@ -1,0 +1,65 @@
+"""A barrier: a wait until all that a run has drafted so far is in the store."""
+
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from typing import TYPE_CHECKING, TypeAlias
+
+from wakelog.errors import StorageError
+
+if TYPE_CHECKING:
+    from wakelog.bus.buffer import Buffer
+
+
+class Barrier:
+    """*Written* survives `kill -9`. With `sync` it is *synced*, and survives a power loss."""
+
+    __slots__ = ("_notify", "_settled", "buffer", "error", "sync")
+
+    def __init__(self, buffer: "Buffer", *, sync: bool) -> None:
+        self.buffer = buffer
+        self.sync = sync
+        self.error: StorageError | None = None
+        self._settled = False
+        self._notify: Callable[[], object]
+
+    def wait(self) -> None:
+        pending = threading.Lock()
+        pending.acquire()
+        self._notify = pending.release
+        if self.buffer.writer.commit_or_queue(self):
+            pending.acquire()
+
+    async def wait_async(self) -> None:
+        import asyncio
+
+        try:
+            loop = asyncio.get_running_loop()
+        except RuntimeError:  # Another framework's loop, such as Trio's.
+            return self.wait()
+        settled = asyncio.Event()
+        self._notify = lambda: loop.call_soon_threadsafe(settled.set)
+        if self.buffer.writer.queue(self):
+            await settled.wait()
+        return None
+
+    def settle(self, error: StorageError | None) -> None:
+        if not self._settled:
+            self.error = error
+            with suppress(RuntimeError):  # The waiter's loop has closed.
+                self._notify()
+            self._settled = True
+
+
+# Logic that waits is written once, as a generator of barriers, and driven in either way.
+Waits: TypeAlias = Iterator[Barrier]
+
+
+def block_on(waits: Iterable[Barrier]) -> None:
+    for barrier in waits:
+        barrier.wait()
+
+
+async def await_on(waits: Iterable[Barrier]) -> None:
+    for barrier in waits:
+        await barrier.wait_async()

@@ -1,0 +1,92 @@
+"""The chain, on one batch of one run: filter, redact, number, observe, and pack for the store."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from wakelog.bus import numbering
+from wakelog.bus.buffer import CAPACITY, Buffer
+from wakelog.bus.drafts import Draft
+from wakelog.bus.redaction import Redaction
+from wakelog.bus.sites import Sites
+from wakelog.journal import rows
+from wakelog.journal.store import Batch, Segment
+from wakelog.model import jsontext
+from wakelog.model.kinds import DETAIL_KINDS
+from wakelog.model.trace import state_after
+
+if TYPE_CHECKING:
+    from wakelog.plugin.loading import Plugin
+
+
+class Chain:
+    def __init__(
+        self,
+        root: Path,
+        filters: Sequence["Plugin"],
+        policies: Sequence["Plugin"],
+        observers: Sequence["Plugin"],
+    ) -> None:
+        self.filters = filters
+        self.redaction = Redaction(policies)
+        self.sites = Sites(root, self.redaction.name)
+        self._observers = observers
+
+    def advance(self, buffer: Buffer) -> None:
+        """Turn a buffer's drafts into its next unwritten batch."""
+        drafts = buffer.drafts[:]
+        kept = [] if buffer.ended else self._filter(drafts, buffer.run["entry_ref"])
+        if not kept:
+            del buffer.drafts[: len(drafts)]
+            return
+        data = b"\n".join([*[draft.data for draft in kept if draft.data], b""])
+        redacted = self.redaction.recorded(data, buffer.pseudonyms)
+        text, count = numbering.number(kept, redacted, buffer, self.sites)
+        batch = pack(buffer.segment, text, buffer.next_index, count, buffer.head)
+        taken = len(drafts)
+        # No call stands between these lines, so no signal handler can run between them.
+        del buffer.drafts[:taken]
+        buffer.capacity = CAPACITY
+        buffer.next_index, buffer.head = batch.row.end_index, batch.row.digest
+        buffer.ended = batch.state != "recording"
+        buffer.unwritten += [batch]
+        self.observe(text)
+
+    def observe(self, text: bytes) -> None:
+        """Each observer decodes its own copy of the very text that the store gets."""
+        for observer in self._observers:
+            try:
+                observer.hooks.wakelog_observe(events=jsontext.decode_lines(text))
+            except Exception as error:
+                observer.report_once(error, "recording goes on")
+
+    def _filter(self, drafts: list[Draft], entry_ref: str) -> list[Draft]:
+        candidates = [draft for draft in drafts if draft.kind in DETAIL_KINDS]
+        if not candidates:
+            return drafts
+        from wakelog.plugin import Detail
+
+        offered = {}
+        for draft in candidates:
+            status = draft.facts and draft.facts.get("status")
+            owner_ref = self.sites.name(draft.call.target.ref)
+            offered[Detail(draft.kind, owner_ref, status or None)] = draft
+        details = list(offered)
+        for plugin in self.filters:
+            try:
+                wanted = set(plugin.hooks.wakelog_filter(details=details[:], entry_ref=entry_ref))
+            except Exception as error:
+                plugin.report_once(error, "its batches are kept unfiltered")
+                return drafts
+            details = [detail for detail in details if detail in wanted]
+        dropped = set(candidates).difference(offered[detail] for detail in details)
+        return [draft for draft in drafts if draft not in dropped]
+
+
+def pack(segment: Segment, text: bytes, first_index: int, count: int, previous: bytes) -> Batch:
+    """The batch of `count` events, given as JSON Lines. Its last event decides its state."""
+    row = rows.pack(text, first_index, first_index + count, previous)
+    last = jsontext.decode(text[text.rfind(b"\n", 0, -1) + 1 :])
+    if state := state_after(last["kind"], last.get("payload", {})):
+        return Batch(segment, row, state, last.get("observed_at"))
+    return Batch(segment, row, "interrupted" if segment.imported else "recording")

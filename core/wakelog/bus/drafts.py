@@ -1,0 +1,79 @@
+"""What recording hands to the bus: cheap records that the chain later turns into events."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Final, Literal
+
+import msgspec
+
+from wakelog.model.jsontext import JsonObject
+
+if TYPE_CHECKING:
+    from wakelog.bus.buffer import Buffer
+    from wakelog.recording.run import Run
+
+
+class Source(msgspec.Struct, frozen=True):
+    """A line of code. The file name is absolute here, and relative by the time it is an event."""
+
+    filename: str
+    module: str
+    line: int
+
+
+class Target(msgspec.Struct, frozen=True, eq=False):
+    """A function, tool or agent. Compared by identity, which keeps look-ups by target cheap."""
+
+    ref: str
+    source: Source | None = None
+    version: int | str | None = None
+
+
+class Call(msgspec.Struct, eq=False):
+    """One invocation of a target. The run's own block is the call with no parent."""
+
+    run: "Run"
+    buffer: "Buffer"
+    target: Target
+    parent: "Call | None"
+    agent: Target | None  # The agent in charge inside this call.
+    started_at: int
+
+    # Set by recording.
+    dispatched: bool = False
+    scope_open: bool = False
+
+    # Set by numbering, as pieces of JSON text.
+    ordinal: str = "1"  # What the id of its `call_started` ends in.
+    site: str = ""
+    context: str = ""
+
+
+class Draft(msgspec.Struct, eq=False, gc=False):
+    """A future event: the start, end or failure of `call`, or something that happened in it.
+
+    `facts` are Wakelog's own payload fields. `data` is the user's part, as a JSON object.
+    """
+
+    kind: str
+    at: int  # Nanoseconds since 1970.
+    call: Call
+    data: bytes | None = None
+    facts: JsonObject | None = None
+    source: Source | None = None
+
+
+IN_HOOK: Final = False
+
+# The call that is running: None outside any run, and IN_HOOK while a plugin has control.
+current: ContextVar[Call | Literal[False] | None] = ContextVar("wakelog.current", default=None)
+
+
+@contextmanager
+def recording_suspended() -> Iterator[None]:
+    token = current.set(IN_HOOK)
+    try:
+        yield
+    finally:
+        current.reset(token)

@@ -1,0 +1,54 @@
+"""Keeps recorded data readable by Touba's validator, by its audit, and by JavaScript.
+
+An argument may well be called `messages` or `token`, which the audit refuses. Such a word gets
+an underscore, as a keyword does in Python. Policies run first and see the user's own spelling.
+"""
+
+import re
+from typing import Any
+
+from wakelog.model.jsontext import MAX_SAFE_INTEGER, in_javascript_order
+from wakelog.model.kinds import FORBIDDEN_KEYS
+
+_AUDITED_KEYS = """
+    resolved_secret api_key token password credential credentials connection_string database_url
+    raw_prompt prompt_text model_prompt raw_messages messages
+    memory_content raw_memory_content document_content sql_row raw_row
+    host_path workspace_path home_path compliant legally_valid signature_valid
+"""
+_KEYS = FORBIDDEN_KEYS | frozenset(_AUDITED_KEYS.split())
+_WHOLE_TEXTS = frozenset({"Verified", "Unverified"})
+# Refused anywhere in a string: "secret value" gives "secret_value", "sk-live-" gives "sk-live_-".
+_PHRASES = re.compile("(?i)secret value|sk-live-|database_url=|touba_should_not_leak")
+
+# One of these matches the JSON text of any value that `conforming` would change.
+HINTS = (
+    f'(?i)"({"|".join(sorted(_KEYS))})":',
+    f'"({"|".join(sorted(_WHOLE_TEXTS))})"',
+    _PHRASES.pattern,
+    r"[:,\[]-?\d{16}",
+    r'"\d+":',
+)
+
+
+def conforming(value: Any) -> Any:
+    if isinstance(value, str):
+        return f"{value}_" if value in _WHOLE_TEXTS else _PHRASES.sub(_broken, value)
+    if isinstance(value, dict):
+        members = {_free_key(key, value): conforming(member) for key, member in value.items()}
+        return in_javascript_order(members)
+    if isinstance(value, list):
+        return [conforming(item) for item in value]
+    return str(value) if isinstance(value, int) and abs(value) > MAX_SAFE_INTEGER else value
+
+
+def _free_key(key: str, members: dict[str, Any]) -> str:
+    free: str = f"{key}_" if key.lower() in _KEYS else conforming(key)
+    while free != key and free in members:
+        free += "_"
+    return free
+
+
+def _broken(match: re.Match[str]) -> str:
+    phrase = match[0]
+    return phrase.replace(" ", "_") if " " in phrase else f"{phrase[:-1]}_{phrase[-1]}"

@@ -1,0 +1,1 @@
+"""The `wakelog` command. Its modules parse, call the library and print."""

@@ -1,0 +1,145 @@
+"""`wakelog inspect`"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import click
+
+from wakelog.cli import options, terminal
+from wakelog.model import jsontext
+from wakelog.model.jsontext import JsonObject
+from wakelog.model.text import printable
+from wakelog.model.trace import short_name, state_after
+from wakelog.reading.calls import CallNode
+from wakelog.reading.trace import Document
+from wakelog.reading.tree import Branch, Tree, build_tree, is_notable
+
+_DEFAULT_LIMIT = 1000
+_MAX_INDENT_LEVELS = 40
+_MAX_VALUE_CHARACTERS = 100
+_KIND_STYLES = {
+    "function": ("step", "blue"),
+    "tool": ("tool", "yellow"),
+    "agent": ("agent", "magenta"),
+}
+_EVENT_FACTS = """
+    binding condition_ref selected_edge_role iteration_index target_ref tool_ref selected_ref
+    budget_kind phase status runtime_error_code code reason
+""".split()  # noqa: SIM905
+
+
+@click.command()
+@options.trace_argument
+@click.option("--details", is_flag=True, help="Also show bindings, branches and all other events.")
+@click.option("--all", "show_all", is_flag=True, help=f"Show more than {_DEFAULT_LIMIT} entries.")
+@options.segment_option
+@options.store_option
+def inspect(
+    trace_name: str, details: bool, show_all: bool, segment: int | None, store: str | None
+) -> None:
+    """Show a run as a tree of calls."""
+    limit = None if show_all else _DEFAULT_LIMIT
+    with options.opened_trace(trace_name, store, segment) as trace:
+        trees = [(each, build_tree(each, limit=limit, details=details)) for each in trace.segments]
+    terminal.print_lines(line for document, tree in trees for line in _lines(document, tree))
+
+
+def _lines(document: Document, tree: Tree) -> Iterator[str]:
+    yield _heading(document, tree)
+    stack: list[tuple[Branch | JsonObject, str, bool]] = []
+    _push(stack, tree.root, "")
+    while stack:
+        entry, indent, is_last = stack.pop()
+        text = _call(entry.call, document.live) if isinstance(entry, Branch) else _event(entry)
+        yield _dim(indent + ("└─ " if is_last else "├─ ")) + text
+        if isinstance(entry, Branch):
+            deeper = indent + ("   " if is_last else "│  ")
+            _push(stack, entry, deeper[: 3 * _MAX_INDENT_LEVELS])
+    if tree.omitted_count:
+        yield _dim(f"… and {tree.omitted_count:,} more; --all shows them")
+
+
+def _push(stack: list[tuple[Branch | JsonObject, str, bool]], branch: Branch, indent: str) -> None:
+    stack += [(entry, indent, n == 0) for n, entry in enumerate(reversed(branch.entries))]
+
+
+def _heading(document: Document, tree: Tree) -> str:
+    root = tree.root.call
+    ending = root.end["payload"] if root.end else {}
+    state = root.end and state_after(root.end["kind"], ending)
+    parts = [
+        click.style(printable(short_name(root.target_ref)), bold=True),
+        terminal.styled_state(state or ("recording" if document.live else "interrupted")),
+        "" if state == "succeeded" else printable(ending.get("reason") or ending.get("code", "")),
+        _duration(root),
+        _dim(f"{tree.event_count:,} events"),
+        _dim(printable(document.header["run"]["run_id"])),
+        click.style("detached", fg="yellow")
+        if root.start.get("payload", {}).get("detached")
+        else "",
+    ]
+    return "  ".join(filter(None, parts))
+
+
+def _call(call: CallNode, live: bool) -> str:
+    start, end = call.start.get("payload", {}), (call.end or {}).get("payload", {})
+    kind = call.target_ref.partition(":")[0]
+    label, colour = _KIND_STYLES.get(kind, (printable(kind), "cyan"))
+    name = short_name(call.target_ref) + (
+        f"@{start['tool_version']}" if "tool_version" in start else ""
+    )
+    text = f"{click.style(label, fg=colour)} {printable(name)}"
+    if isinstance(arguments := start.get("arguments"), dict):
+        listed = ", ".join(f"{key}={_json(value)}" for key, value in arguments.items())
+        text += _dim(f"({_brief(listed)})")
+    if "result" in end:
+        text += _dim(f" → {_brief(_json(end['result']))}")
+    return "  ".join(filter(None, [text, _duration(call), _outcome(call, end, live)]))
+
+
+def _outcome(call: CallNode, end: JsonObject, live: bool) -> str:
+    if call.outcome == "open":
+        doubt = ", outcome unknown" if call.target_ref.startswith("tool:") else ""
+        return click.style("running", fg="cyan") if live else click.style(f"open{doubt}", fg="red")
+    if call.outcome in ("returned", "abandoned"):
+        return "" if call.outcome == "returned" else _dim("abandoned")
+    effects = {"unknown": ", outcome unknown", "not_dispatched": ", not run"}
+    text = f"{call.outcome}: {end.get('runtime_error_code')}{_place(end)}"
+    text += effects.get(str(end.get("effect_state")), "")
+    return click.style(printable(text), fg="red" if call.outcome == "failed" else "yellow")
+
+
+def _event(event: JsonObject) -> str:
+    payload = event.get("payload", {})
+    facts = " ".join({str(payload[key]): None for key in _EVENT_FACTS if key in payload})
+    text = f"{event['kind']} {_brief(facts + _place(payload))}".rstrip()
+    return click.style(text, fg="red") if is_notable(event["kind"]) else _dim(text)
+
+
+def _place(payload: JsonObject) -> str:
+    match payload.get("raised_at"):
+        case {"source_id": source, "start_line": int(line)}:
+            return f" at {source}:{line + 1}"
+    return ""
+
+
+def _duration(call: CallNode) -> str:
+    microseconds = call.duration_us
+    if microseconds is None:
+        return ""
+    if microseconds < 1000:
+        return f"{microseconds} µs" if microseconds else "<1 ms"
+    return f"{microseconds / 1e3:.1f} ms" if microseconds < 1e6 else f"{microseconds / 1e6:.2f} s"
+
+
+def _json(value: Any) -> str:
+    return jsontext.encode(value).decode()
+
+
+def _brief(text: str) -> str:
+    cut = text if len(text) <= _MAX_VALUE_CHARACTERS else f"{text[: _MAX_VALUE_CHARACTERS - 1]}…"
+    return printable(cut)
+
+
+def _dim(text: str) -> str:
+    return click.style(text, dim=True)

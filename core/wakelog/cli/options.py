@@ -1,0 +1,60 @@
+"""What several commands share: `--store`, settings, the TRACE argument and output files."""
+
+import os
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+import click
+
+from wakelog import settings
+from wakelog.cli import terminal
+from wakelog.errors import NotFound
+from wakelog.files import replaced_when_complete
+from wakelog.journal.opening import open_journal
+from wakelog.reading.files import open_trace_file
+from wakelog.reading.trace import Trace
+
+store_option = click.option(
+    "--store", metavar="PATH|URL", help="The journal. Default: .wakelog/traces.sqlite."
+)
+trace_argument = click.argument("trace_name", metavar="TRACE")
+segment_option = click.option(
+    "--segment", type=click.IntRange(min=0), metavar="N", help="Only this segment, counted from 0."
+)
+OUTPUT_FILE = click.Path(dir_okay=False, path_type=Path)
+
+
+def settings_here(store: str | None = None) -> settings.Settings:
+    return settings.resolve({"store": store})
+
+
+@contextmanager
+def opened_trace(name: str, store: str | None, segment: int | None = None) -> Iterator[Trace]:
+    with terminal.progress(f"Reading {name}") as progress:
+        if os.path.exists(name) and not os.path.isdir(name):  # noqa: PTH110, PTH112
+            with open_trace_file(name, progress) as file:
+                trace = Trace([file])
+                yield trace if segment is None else trace.only(segment)
+        elif name.endswith(".json"):
+            raise NotFound(f"there is no file {name}", "TraceMissing")
+        else:
+            with open_journal(store) as journal:
+                trace = journal.trace(journal.find(name), progress)
+                yield trace if segment is None else trace.only(segment)
+
+
+def output_to(path: Path | None) -> AbstractContextManager[BinaryIO]:
+    return terminal.data_output() if path in (None, Path("-")) else replaced_when_complete(path)
+
+
+def check_output(path: Path | None, store: object) -> None:
+    """Refuse now what would fail, or do harm, only after the work."""
+    if path is None:
+        return
+    target = path.resolve()
+    if isinstance(store, Path) and str(target) in (str(store), f"{store}-wal", f"{store}-shm"):
+        raise click.UsageError(f"{path} is the journal itself; choose another file")
+    if not target.parent.is_dir():
+        raise click.UsageError(f"cannot write {path}: its folder does not exist")

@@ -1,0 +1,137 @@
+"""`wakelog run`"""
+
+import atexit
+import os
+import sys
+from contextlib import suppress
+from pathlib import Path
+from types import CodeType, ModuleType
+
+import click
+
+from wakelog import settings
+from wakelog.bus.barrier import block_on
+from wakelog.cli import options, results, terminal
+from wakelog.cli.main import errors_as_lines
+from wakelog.model import trace
+from wakelog.reading.trace import LiteralDocument
+from wakelog.recording import failures, launch
+from wakelog.recording import run as runs
+from wakelog.recording.context import program
+from wakelog.recording.pipeline import default_pipeline
+
+EXIT_STATUS = {"succeeded": 0, "failed": 1, "paused": 3, "stopped": 4, "cancelled": 5}
+
+
+@click.command(context_settings={"allow_interspersed_args": False})
+@click.option("-m", "is_module", is_flag=True, help="PROGRAM is a module, as for python -m.")
+@click.option("--project", type=click.Path(exists=True, file_okay=False), help="The project root.")
+@click.option("--trace-store", "--store", "store", metavar="PATH|URL", help="The journal.")
+@click.option(
+    "--trace-pure-functions",
+    "detail",
+    type=click.Choice(["full", "calls"]),
+    help="calls drops the bindings, branches and loops inside steps.  [default: full]",
+)
+@click.option("--trace-out", type=options.OUTPUT_FILE, help="Also write the trace to this file.")
+@click.option(
+    "--output",
+    type=click.Choice(results.MODES),
+    default="text",
+    show_default=True,
+    help="In any other mode, the program's own output goes to standard error.",
+)
+@click.argument("name", metavar="PROGRAM")
+@click.argument("arguments", metavar="[ARGS]...", nargs=-1, type=click.UNPROCESSED)
+def run(
+    name: str,
+    arguments: tuple[str, ...],
+    is_module: bool,
+    project: str | None,
+    store: str | None,
+    detail: str | None,
+    trace_out: Path | None,
+    output: str,
+) -> int:
+    """Record a Python program as one run.
+
+    Exits with 0 if it succeeds, 1 if it fails, and 5 if it is cancelled.
+    """
+    _hand_down(project, store, detail)
+    report = results.Report(output, trace_out and trace_out.absolute(), _take_stdout(output))
+    try:
+        code, main = launch.admit(name, arguments, is_module=is_module)
+    except launch.NotAdmitted as error:
+        terminal.complain(error)
+        options.check_output(trace_out, options.settings_here().store)
+        refusal = LiteralDocument(trace.admission_refusal(error.code, error.stage))
+        report.write(refusal, {"status": "failure", "reason": error.code})
+        return 1
+    if settings.recording_is_off():
+        if trace_out or output != "text":
+            raise click.UsageError("WAKELOG_DISABLED is set, so there would be no trace to write")
+        return EXIT_STATUS[_state_after(_execute(code, main))]
+    pipeline = default_pipeline({})
+    options.check_output(trace_out, pipeline.settings.store)
+    root = runs.Run(pipeline).begin(pipeline.program().module.rpartition(".")[2])
+    block_on(runs.await_start(root))
+    program.call = root
+    error_of_program: BaseException | None = None
+
+    @atexit.register  # So the run also covers the program's threads and its own exit handlers.
+    def finish() -> None:
+        if root.buffer.inherited:
+            return
+        try:
+            with errors_as_lines():
+                block_on(runs.end(root, error_of_program))
+                report.of_run(root.run)
+        except SystemExit as exit:
+            with suppress(OSError, ValueError):
+                sys.stdout.flush()
+            os._exit(exit.code if isinstance(exit.code, int) else 1)
+
+    error_of_program = _execute(code, main)
+    if root.buffer.inherited and isinstance(error_of_program, SystemExit):
+        return error_of_program.code if isinstance(error_of_program.code, int) else 0
+    return EXIT_STATUS[_state_after(root.buffer.error or error_of_program)]
+
+
+def _hand_down(project: str | None, store: str | None, detail: str | None) -> None:
+    """Flags become variables, so that they hold in the program's child processes too."""
+    if project:
+        os.environ["WAKELOG_PROJECT"] = str(Path(project).resolve())
+    if store:
+        os.environ["WAKELOG_STORE"] = str(settings.store_location(store, Path()))
+    if detail:
+        os.environ["WAKELOG_PURE_FUNCTION_DETAIL"] = detail
+
+
+def _take_stdout(output: str) -> int:
+    """Keep standard output for the data, also from C code and from child processes."""
+    if output == "text":
+        return terminal.STDOUT
+    descriptor = os.dup(terminal.STDOUT)
+    os.dup2(sys.stderr.fileno(), terminal.STDOUT)
+    return descriptor
+
+
+def _execute(code: CodeType, main: ModuleType) -> BaseException | None:
+    """Run the program, and show how it ended as Python would."""
+    try:
+        exec(code, vars(main))
+    except SystemExit as error:
+        if not isinstance(error.code, int | None):
+            print(error.code, file=sys.stderr)
+        return error
+    except BaseException as error:
+        error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next
+        sys.excepthook(type(error), error, error.__traceback__)
+        return error
+    return None
+
+
+def _state_after(error: BaseException | None) -> trace.State:
+    if error is None or failures.is_clean_exit(error):
+        return "succeeded"
+    return "cancelled" if failures.is_cancellation(error) else "failed"

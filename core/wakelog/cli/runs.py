@@ -1,0 +1,43 @@
+"""`wakelog runs`"""
+
+import click
+
+from wakelog.cli import options, terminal
+from wakelog.journal.opening import open_journal
+from wakelog.journal.reader import RunRecord
+from wakelog.model import jsontext
+from wakelog.model.text import printable
+from wakelog.model.trace import STATES
+
+
+@click.command()
+@click.option("--state", "states", type=click.Choice(STATES), multiple=True, help="Repeatable.")
+@click.option("--name", default="", metavar="TEXT", help="Only runs whose name contains this.")
+@click.option("--limit", type=click.IntRange(min=1), metavar="N", help="Only the latest N.")
+@click.option("--json", "as_json", is_flag=True, help="Print a JSON list.")
+@options.store_option
+def runs(
+    states: tuple[str, ...], name: str, limit: int | None, as_json: bool, store: str | None
+) -> None:
+    """List the runs in the journal, oldest first."""
+    with open_journal(store) as journal:
+        records = [r for r in journal.runs() if r.state in (states or STATES) and name in r.name]
+    records = records[-limit:] if limit else records
+    if as_json:
+        with terminal.data_output() as out:
+            out.write(jsontext.encode_lines([records]))
+    elif records:
+        heading = ["RUN", "STATE", "STARTED (UTC)", "EVENTS", "NAME"]
+        terminal.print_lines(terminal.table([heading, *map(_row, records)]))
+    else:
+        terminal.tell("no runs")
+
+
+def _row(record: RunRecord) -> list[str]:
+    return [
+        printable(record.run_id),
+        terminal.styled_state(record.state),
+        printable(record.started_at or "")[:19].replace("T", " "),
+        f"{record.event_count:,}",
+        printable(record.name),
+    ]

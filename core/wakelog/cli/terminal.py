@@ -1,0 +1,104 @@
+"""Data goes to standard output; messages and progress go to standard error."""
+
+import logging
+import os
+import sys
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Any, BinaryIO
+
+import click
+
+from wakelog.errors import WakelogError
+from wakelog.model.text import printable
+from wakelog.reading.trace import Progress, no_progress
+
+STDOUT = 1
+_QUIET_SECONDS = 0.3
+_REDRAW_SECONDS = 0.1
+
+
+def tell(message: str) -> None:
+    click.echo(f"wakelog: {printable(message)}", err=True)
+
+
+def complain(problem: object) -> None:
+    if isinstance(problem, WakelogError):
+        problem = f"{problem.code}: {problem}"
+    elif isinstance(problem, OSError) and problem.strerror:
+        problem = f"{problem.filename or 'output'}: {problem.strerror}"
+    tell(f"error: {problem}")
+
+
+class LogHandler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        tell(record.getMessage())
+
+
+@contextmanager
+def data_output(descriptor: int = STDOUT) -> Iterator[BinaryIO]:
+    """Waits for a slow pipe, and ends the block quietly once the reader has gone."""
+    os.set_blocking(descriptor, True)
+    with suppress(BrokenPipeError), open(descriptor, "wb", closefd=False) as out:
+        yield out
+
+
+def print_lines(lines: Iterable[str]) -> None:
+    """Colour stays only on a terminal, and not with NO_COLOR."""
+    coloured = os.isatty(STDOUT) and not os.environ.get("NO_COLOR")
+    with data_output() as out:
+        for line in lines:
+            text = line if coloured else click.unstyle(line)
+            out.write(f"{text}\n".encode(sys.stdout.encoding, "replace"))
+
+
+def table(rows: Iterable[Iterable[str]]) -> Iterator[str]:
+    """Left-aligned columns. The first row is the heading."""
+    cells = [list(row) for row in rows]
+    widths = [
+        max(len(click.unstyle(cell)) for cell in column) for column in zip(*cells, strict=True)
+    ]
+    for number, row in enumerate(cells):
+        padded = (c + " " * (w - len(click.unstyle(c))) for c, w in zip(row, widths, strict=True))
+        line = "  ".join(padded).rstrip()
+        yield click.style(line, bold=True) if number == 0 else line
+
+
+def styled_state(state: str) -> str:
+    colours = {"succeeded": "green", "failed": "red", "interrupted": "red", "recording": "cyan"}
+    return click.style(printable(state), fg=colours.get(state, "yellow"))
+
+
+@contextmanager
+def progress(label: str) -> Iterator[Progress]:
+    """A bar on a terminal, which appears only once the work has proved long."""
+    if not sys.stderr.isatty():
+        yield no_progress
+        return
+    draw_at = time.monotonic() + _QUIET_SECONDS
+    bar: Any = None
+
+    def update(done: int, total: int) -> None:
+        nonlocal bar, draw_at
+        if (now := time.monotonic()) >= draw_at:
+            draw_at = now + _REDRAW_SECONDS
+            bar = bar or stack.enter_context(_bar(label))
+            bar.update(bar.task_ids[0], completed=done, total=total, refresh=True)
+
+    with ExitStack() as stack:
+        yield update
+
+
+def _bar(label: str) -> Any:
+    from rich import console, markup
+    from rich import progress as bars
+
+    bar = bars.Progress(
+        console=console.Console(stderr=True),
+        transient=True,
+        auto_refresh=False,
+        redirect_stdout=False,
+    )
+    bar.add_task(markup.escape(printable(label)))
+    return bar

@@ -1,0 +1,137 @@
+"""Reading a journal: its runs, and their events, checked against the chain as they stream."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Self
+
+from wakelog.errors import NotFound
+from wakelog.journal import rows
+from wakelog.journal.store import Store, StoredSegment
+from wakelog.model import jsontext
+from wakelog.model.jsontext import JsonObject
+from wakelog.model.trace import State, short_name
+from wakelog.reading.trace import Document, Progress, Trace, no_progress
+
+
+@dataclass(frozen=True, slots=True)
+class RunRecord:
+    run_id: str
+    state: State
+    name: str
+    started_at: str | None
+    ended_at: str | None
+    event_count: int
+    segment_count: int
+
+
+class StoredDocument(Document):
+    """A segment in a journal, as far as it had come when it was looked up."""
+
+    def __init__(self, store: Store, stored: StoredSegment, progress: Progress = no_progress):
+        self._store = store
+        self._progress = progress
+        self.stored = stored
+        self.header = _header(stored)
+        self.live = stored.state == "recording"
+
+    def chunks(self) -> Iterator[bytes]:
+        segment, end_index = self.stored.segment, self.stored.end_index
+        index, previous = segment.start_index, rows.chain_start(segment)
+        for row in self._store.rows(segment, index):
+            if row.first_index != index:
+                break
+            yield rows.unpack(segment, row, previous)
+            index, previous = row.end_index, row.digest
+            self._progress(index - segment.start_index, end_index - segment.start_index)
+            if index >= end_index:
+                return
+        raise rows.corrupt(segment, index, "events are missing")
+
+
+class Journal:
+    """A read-only view of a store."""
+
+    def __init__(self, store: Store) -> None:
+        self.store = store
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self.store.close()
+
+    def runs(self) -> list[RunRecord]:
+        """Every run, oldest first."""
+        by_run: dict[str, list[StoredSegment]] = {}
+        for stored in self.store.segments():
+            by_run.setdefault(stored.segment.run_id, []).append(stored)
+        return [_record(in_sequence(segments)) for segments in by_run.values()]
+
+    def run(self, run_id: str) -> RunRecord:
+        return _record(self.segments(run_id))
+
+    def events(self, run_id: str) -> Iterator[JsonObject]:
+        """The events of a run, across its segments."""
+        return self.trace(run_id).events()
+
+    def trace(self, run_id: str, progress: Progress = no_progress) -> Trace:
+        return Trace([StoredDocument(self.store, each, progress) for each in self.segments(run_id)])
+
+    def segments(self, run_id: str) -> list[StoredSegment]:
+        if segments := in_sequence(self.store.segments(run_id)):
+            return segments
+        raise NotFound(f"the journal has no run {run_id}")
+
+    def find(self, name: str) -> str:
+        """The id of the run that `name` means: an id, a unique prefix of one, or `last`."""
+        if any(self.store.segments(name)):
+            return name
+        if name == "last":
+            matches = self.store.find_runs("", 1)
+        else:
+            matches = self.store.find_runs(name, 2) or self.store.find_runs(f"run-{name}", 2)
+        if len(matches) > 1:
+            raise NotFound(f"several runs start with {name}; give more of the id", "RunAmbiguous")
+        if not matches:
+            raise NotFound(f"the journal has no run {'yet' if name == 'last' else name}")
+        return matches[0]
+
+    def program(self, air_digest: str) -> JsonObject | None:
+        """The program descriptor whose canonical digest a recorded run carries."""
+        text = self.store.fetch(program_name(air_digest))
+        return None if text is None else jsontext.decode(text)
+
+
+def program_name(air_digest: str) -> str:
+    return f"program:{air_digest}"
+
+
+def in_sequence(segments: Iterable[StoredSegment]) -> list[StoredSegment]:
+    """A run's segments in the order of their events, which imports need not arrive in."""
+    return sorted(segments, key=lambda each: (each.segment.start_index, each.segment.number))
+
+
+def _header(stored: StoredSegment) -> JsonObject:
+    try:
+        header: JsonObject = jsontext.decode(stored.segment.header)
+        header["run"]["entry_ref"]
+    except (ValueError, LookupError, TypeError):
+        segment = stored.segment
+        raise rows.corrupt(segment, segment.start_index, "the header is damaged") from None
+    return header
+
+
+def _record(segments: list[StoredSegment]) -> RunRecord:
+    first, last = segments[0], segments[-1]
+    return RunRecord(
+        run_id=first.segment.run_id,
+        state=last.state,
+        name=short_name(_header(first)["run"]["entry_ref"] or "admission refused"),
+        started_at=first.segment.started_at,
+        ended_at=last.ended_at,
+        event_count=sum(each.end_index - each.segment.start_index for each in segments),
+        segment_count=len(segments),
+    )

@@ -1,0 +1,53 @@
+"""Rows: event text, compressed when large, under a SHA-256 chain that starts at the header."""
+
+import hashlib
+import threading
+
+import zstandard
+
+from wakelog.errors import StorageError
+from wakelog.journal.store import Row, Segment
+from wakelog.model import jsontext
+
+_COMPRESS_FROM_BYTES = 1024
+_ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
+
+
+class _Codecs(threading.local):
+    """zstandard's objects are not thread-safe."""
+
+    def __init__(self) -> None:
+        self.compress = zstandard.ZstdCompressor(level=1).compress
+        self.decompress = zstandard.ZstdDecompressor().decompress
+
+
+_codecs = _Codecs()
+
+
+def chain_start(segment: Segment) -> bytes:
+    """The digest that the first row of a segment builds on."""
+    facts = [segment.run_id, segment.number, segment.segment_id, segment.start_index]
+    text = jsontext.encode([*facts, segment.started_at, segment.imported])
+    return hashlib.sha256(text + segment.header).digest()
+
+
+def pack(text: bytes, first_index: int, end_index: int, previous: bytes) -> Row:
+    """The row of some events, given as JSON Lines, after the row whose digest is `previous`."""
+    body = _codecs.compress(text) if len(text) >= _COMPRESS_FROM_BYTES else text
+    return Row(first_index, end_index, body, _link(previous, first_index, end_index, body))
+
+
+def unpack(segment: Segment, row: Row, previous: bytes) -> bytes:
+    """The JSON Lines of a row, once its digest proves it unchanged."""
+    if row.digest != _link(previous, row.first_index, row.end_index, row.body):
+        raise corrupt(segment, row.first_index, "the events do not match their digest")
+    return _codecs.decompress(row.body) if row.body[:4] == _ZSTD_MAGIC else row.body
+
+
+def corrupt(segment: Segment, index: int, problem: str) -> StorageError:
+    place = f"run {segment.run_id}, segment {segment.number}, index {index}"
+    return StorageError(f"{place}: {problem}", "TraceStorageCorrupt")
+
+
+def _link(previous: bytes, first_index: int, end_index: int, body: bytes) -> bytes:
+    return hashlib.sha256(b"%b%d:%d:%b" % (previous, first_index, end_index, body)).digest()

@@ -1,0 +1,115 @@
+"""JSON text as JavaScript writes it, because Touba's digests are taken over that text."""
+
+import hashlib
+import json
+import math
+from collections.abc import Sequence
+from decimal import Decimal
+from typing import Any, TypeAlias
+
+import msgspec
+
+JsonObject: TypeAlias = dict[str, Any]
+
+MAX_SAFE_INTEGER = 2**53 - 1
+_MAX_ARRAY_INDEX = 2**32 - 2
+
+
+class _RespeltFloat(float):
+    """A float that msgspec and JavaScript would spell differently."""
+
+
+def as_number(value: float) -> int | float:
+    """A finite float in the form that `encode` spells as JavaScript does: 1.0 gives 1."""
+    if not math.isfinite(value):
+        raise ValueError("JSON has no NaN or infinity")
+    if abs(value) > MAX_SAFE_INTEGER or 0 < abs(value) < 1e-5:
+        return _RespeltFloat(value)
+    return int(value) if value.is_integer() else value
+
+
+def parse_number(text: str) -> int | float:
+    return as_number(float(text))
+
+
+def in_javascript_order(members: JsonObject) -> JsonObject:
+    """JavaScript lists the keys that spell an array index first, in numeric order."""
+    indexes = sorted(filter(_is_array_index, filter(str.isdecimal, members)), key=int)
+    return {**dict.fromkeys(indexes), **members} if indexes else members
+
+
+def _is_array_index(key: str) -> bool:
+    return len(key) <= 10 and key == str(int(key)) and int(key) <= _MAX_ARRAY_INDEX
+
+
+def _respell(value: object) -> msgspec.Raw:
+    if not isinstance(value, _RespeltFloat):
+        raise TypeError(f"{type(value).__name__} is not JSON")
+    return msgspec.Raw(format(Decimal(repr(value)).normalize(), _notation(value)).encode())
+
+
+def _notation(value: float) -> str:
+    return "f" if 1e-6 <= abs(value) < 1e21 else "e"
+
+
+_encoder = msgspec.json.Encoder(enc_hook=_respell)
+_decoder = msgspec.json.Decoder(float_hook=parse_number)
+
+
+# `encode` without its care for lone surrogates, on which this raises.
+encode_well_formed = _encoder.encode
+
+
+def encode(value: Any) -> bytes:
+    """Touba's *plain* JSON: compact, with keys in insertion order."""
+    try:
+        return _encoder.encode(value)
+    except UnicodeEncodeError:  # Imported traces may hold lone surrogates; msgspec takes none.
+        return _encoder.encode(_with_surrogates_escaped(value))
+
+
+def _with_surrogates_escaped(value: Any) -> Any:
+    if isinstance(value, str):
+        text = json.dumps(value, ensure_ascii=False)
+        return msgspec.Raw(text.encode(errors="backslashreplace"))
+    if isinstance(value, dict):
+        members = (encode(key) + b":" + encode(member) for key, member in value.items())
+        return msgspec.Raw(b"{" + b",".join(members) + b"}")
+    return [_with_surrogates_escaped(item) for item in value] if isinstance(value, list) else value
+
+
+def encode_lines(values: Sequence[Any]) -> bytes:
+    """JSON Lines: the plain text of each value, then a newline."""
+    try:
+        return _encoder.encode_lines(values)
+    except UnicodeEncodeError:
+        return b"".join(encode(value) + b"\n" for value in values)
+
+
+def decode_lines(text: bytes) -> list[Any]:
+    try:
+        return _decoder.decode_lines(text)
+    except msgspec.DecodeError:  # Lone surrogates again.
+        return [json.loads(line, parse_float=parse_number) for line in text.splitlines()]
+
+
+def decode(text: bytes) -> Any:
+    return decode_lines(text)[0]
+
+
+def canonical(value: Any) -> bytes:
+    """Touba's *canonical* JSON: plain, with the keys of each object sorted."""
+    return encode(_with_keys_sorted(value))
+
+
+def _with_keys_sorted(value: Any) -> Any:
+    if isinstance(value, dict):
+        keys = sorted(value, key=lambda key: key.encode("utf-16-be", "surrogatepass"))
+        return in_javascript_order({key: _with_keys_sorted(value[key]) for key in keys})
+    if isinstance(value, list):
+        return [_with_keys_sorted(item) for item in value]
+    return as_number(value) if isinstance(value, float) else value
+
+
+def digest(text: bytes) -> str:
+    return f"sha256:{hashlib.sha256(text).hexdigest()}"

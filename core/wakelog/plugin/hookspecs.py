@@ -1,0 +1,86 @@
+"""One hook for each kind of plugin.
+
+Filters, policies and observers are called with whole batches, by one thread at a time. Inside
+them recording is ignored, and a tool refuses to run.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, Any, BinaryIO, Protocol
+
+import msgspec
+import pluggy
+
+from wakelog.journal.store import Store
+from wakelog.model.jsontext import JsonObject
+from wakelog.reading.trace import Trace
+
+if TYPE_CHECKING:
+    import click
+
+hookspec = pluggy.HookspecMarker("wakelog")
+hookimpl = pluggy.HookimplMarker("wakelog")
+
+
+class Detail(msgspec.Struct, eq=False):
+    """What a filter knows of a binding, a branch, a loop turn or a scope event."""
+
+    kind: str
+    owner_ref: str  # The function, tool or agent that it happened in.
+    status: str | None  # Set on `scope_exited`.
+
+
+class Hooks(Protocol):
+    @hookspec(firstresult=True)
+    def wakelog_open_store(self, location: str, read_only: bool) -> Store:
+        """Return the store at `location`: a URL with the plugin's name as its scheme, or a path.
+
+        Called once for each pipeline or reader. If the store raises later, each run with events
+        in that commit stops before its next effect.
+        """
+
+    @hookspec(firstresult=True)
+    def wakelog_filter(self, details: Sequence[Detail], entry_ref: str) -> Iterable[Detail]:
+        """Return the details to keep. Other events are never offered, so they cannot be dropped.
+
+        Called before redaction and numbering; a dropped event takes no number. If it raises,
+        the batch is kept unfiltered and the failure is logged once.
+        """
+
+    @hookspec(firstresult=True)
+    def wakelog_redact(
+        self, values: list[JsonObject], pseudonym: Callable[[Any], str]
+    ) -> list[JsonObject]:
+        """Return `values`, scrubbed: one object for each one given, in the same order.
+
+        A value is the user's part of a payload, such as `{"arguments": {...}}`. It is a copy,
+        which `default` and any earlier policy have been through. `pseudonym` gives the run's
+        keyed hash of a JSON value. Called before any observer or store. If it raises or returns
+        anything else, the batch's events are kept without their user data.
+        """
+
+    @hookspec(firstresult=True)
+    def wakelog_hints(self) -> Sequence[str] | None:
+        """Optional, for a policy: RE2 patterns, run on the bytes of each value's compact JSON.
+
+        The policy then gets only the values that one of them matches, and a batch that matches
+        none costs it nothing. Called once, at start-up.
+        """
+
+    @hookspec
+    def wakelog_observe(self, events: list[JsonObject]) -> None:
+        """See a copy of one run's next events, redacted and numbered, just before the commit.
+
+        Tools wait for that commit, so be quick. If it raises, the failure is logged once and
+        nothing else is affected.
+        """
+
+    @hookspec
+    def wakelog_export(self, trace: Trace, out: BinaryIO) -> None:
+        """Write `trace`, which streams from a journal or a file, to `out`.
+
+        If it raises, the target file is left as it was.
+        """
+
+    @hookspec(firstresult=True)
+    def wakelog_command(self) -> "click.Command":
+        """Return the `wakelog` subcommand that bears the plugin's name."""

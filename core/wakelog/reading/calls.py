@@ -1,0 +1,138 @@
+"""The one fold from events to calls. It streams: only the calls that are open are held."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Literal, TypeAlias
+
+from wakelog.model.jsontext import JsonObject
+
+Outcome: TypeAlias = Literal["open", "returned", "abandoned", "failed", "cancelled"]
+
+
+@dataclass(eq=False, slots=True)
+class CallNode:
+    """A call. Its id is that of its first event; the root stands for the segment itself."""
+
+    id: str
+    parent_id: str | None
+    target_ref: str
+    start: JsonObject
+    end: JsonObject | None = None
+    outcome: Outcome = "open"
+
+    @property
+    def duration_us(self) -> int | None:
+        """None while the call is open, and in a trace without times."""
+        if self.end is None:
+            return None
+        if type(exact := self.end.get("payload", {}).get("duration_us")) is int:
+            return max(exact, 0)
+        if "observed_at" not in self.start or "observed_at" not in self.end:
+            return None
+        start, end = (datetime.fromisoformat(e["observed_at"]) for e in (self.start, self.end))
+        return max(round((end - start).total_seconds() * 1e6), 0)
+
+
+class CallFold:
+    """Give it one segment's events in order; it says which call each one belongs to.
+
+    Links are followed where a trace has them. Older Touba traces have none, and there the
+    innermost open call with the right target is taken.
+    """
+
+    def __init__(self, header: JsonObject) -> None:
+        self._entry_ref = header["run"]["entry_ref"] or "admission"
+        self.open: dict[str, CallNode] = {}
+        self._spans: dict[str, str] = {}  # Span id to call id, for the open calls.
+        self._span_of: dict[str, str] = {}
+        self._root: CallNode | None = None
+
+    def add(self, event: JsonObject) -> CallNode:
+        """The call that the event starts (`node.start is event`), ends (`node.end`) or is in."""
+        kind, payload = event["kind"], event.get("payload", {})
+        if self._root is None:
+            self._root = self._open(event, None, self._entry_ref)
+        root = self._root
+        if kind == "call_started":
+            return self._open(event, self._owner_id(event, root), payload.get("target_ref"))
+        if kind in ("run_completed", "admission_refused"):
+            return self._close(root, event, _OUTCOMES.get(payload.get("status"), "failed"))
+        if kind in ("call_completed", "failure_detected") and (node := self._callee(payload)):
+            return self._close(node, event, _outcome_of(kind, payload))
+        if kind == "scope_entered" and (node := self._open_uncalled(event, root)):
+            return node
+        node = self.open.get(self._owner_id(event, root), root)
+        if kind == "scope_exited" and node.start["kind"] == "scope_entered":
+            return self._close(node, event, "returned")
+        return node
+
+    def _open(self, event: JsonObject, parent_id: str | None, target_ref: Any) -> CallNode:
+        node = CallNode(event["event_id"], parent_id, str(target_ref or "unnamed"), event)
+        self.open[node.id] = node
+        return node
+
+    def _close(self, node: CallNode, event: JsonObject, outcome: Outcome) -> CallNode:
+        node.end, node.outcome = event, outcome
+        self.open.pop(node.id, None)
+        self._spans.pop(self._span_of.pop(node.id, ""), None)
+        return node
+
+    def _owner_id(self, event: JsonObject, root: CallNode) -> str:
+        """The id of the call that the event happened in, which may have ended already."""
+        context = event.get("payload", {}).get("trace_context")
+        if context is None:
+            owner = self._innermost(event.get("air_ref", {}).get("owner_ref"))
+            return (owner or next(reversed(self.open.values()), root)).id
+        span_id = context["span_id"]
+        call_id: str | None = context.get("call_event_id")
+        if call_id is None:
+            return self._spans.get(span_id) or self._spans.get(
+                context.get("parent_span_id"), root.id
+            )
+        if call_id in self.open:
+            self._name_span(span_id, call_id)
+        return call_id
+
+    def _open_uncalled(self, event: JsonObject, root: CallNode) -> CallNode | None:
+        """What an agent selects, and a parallel branch, has a scope but no `call_started`."""
+        context = event.get("payload", {}).get("trace_context")
+        if context is None:
+            target_ref = event.get("air_ref", {}).get("owner_ref")
+            if next(reversed(self.open.values()), root).target_ref == target_ref:
+                return None
+        else:
+            target_ref = context["target_ref"]
+            is_root = "parent_span_id" not in context and target_ref == root.target_ref
+            if is_root or "call_event_id" in context:
+                return None
+        node = self._open(event, self._owner_id(event, root), target_ref)
+        if context is not None:
+            self._name_span(context["span_id"], node.id)
+        return node
+
+    def _name_span(self, span_id: str, call_id: str) -> None:
+        self._spans[span_id], self._span_of[call_id] = call_id, span_id
+
+    def _callee(self, payload: JsonObject) -> CallNode | None:
+        if "call_started_event_id" in payload:
+            node = self.open.get(payload["call_started_event_id"])
+        else:
+            node = self._innermost(payload.get("target_ref"))
+        return None if node is self._root else node
+
+    def _innermost(self, target_ref: Any) -> CallNode | None:
+        nodes = reversed(self.open.values()) if target_ref else ()
+        return next((node for node in nodes if node.target_ref == target_ref), None)
+
+
+_OUTCOMES: dict[str, Outcome] = {
+    "success": "returned",
+    "stopped": "returned",
+    "cancelled": "cancelled",
+}
+
+
+def _outcome_of(kind: str, payload: JsonObject) -> Outcome:
+    if kind == "call_completed":
+        return "abandoned" if payload.get("abandoned") is True else "returned"
+    return "cancelled" if payload["failure_family"] == "cancelled" else "failed"

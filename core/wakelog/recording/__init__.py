@@ -1,0 +1,1 @@
+"""The ways in: runs, decorated functions, details inside them, and imported traces."""

@@ -1,0 +1,178 @@
+"""Imports a Touba trace: it keeps its ids and numbers, and passes the rest of the chain."""
+
+import itertools
+import os
+import pickle
+import tempfile
+import uuid
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import IO, TYPE_CHECKING, Literal
+
+from wakelog.bus.chain import pack
+from wakelog.bus.drafts import recording_suspended
+from wakelog.errors import Conflict, InvalidTrace
+from wakelog.journal import rows
+from wakelog.journal.reader import StoredDocument
+from wakelog.journal.store import Batch, Segment, StoredSegment
+from wakelog.model import jsontext
+from wakelog.model.jsontext import JsonObject
+from wakelog.model.trace import MAX_EVENT_BYTES
+from wakelog.reading.files import TraceFile, open_trace_file
+from wakelog.reading.trace import Progress
+
+if TYPE_CHECKING:
+    from wakelog.recording.pipeline import Pipeline
+
+_SPOOL_IN_MEMORY_BYTES = 8 * 1024 * 1024
+
+
+@dataclass
+class Imported:
+    run_id: str
+    outcome: Literal["imported", "extended", "unchanged"] = "unchanged"
+    event_count: int = 0
+    scrubbed_count: int = 0  # How many of the new events a policy changed.
+    complete: bool = False  # Whether the file has its terminal event.
+
+
+def import_trace(
+    pipeline: "Pipeline", path: str | os.PathLike[str], progress: Progress
+) -> Imported:
+    """Batches wait in a spool, so that the journal is locked only for a quick, final copy."""
+    with (
+        open_trace_file(path, progress) as file,
+        tempfile.SpooledTemporaryFile(_SPOOL_IN_MEMORY_BYTES) as spool,
+    ):
+        job = _Import(pipeline, file, os.fspath(path))
+        count = 0
+        for count, batch in enumerate(job.new_batches(), 1):  # noqa: B007
+            pickle.dump(batch, spool)
+        if count:
+            pipeline.pseudonyms(job.result.run_id)
+            if pipeline.store.append(_unspooled(spool, count), sync=True).refused:
+                raise job.conflict("is being written by another process")
+        return job.result
+
+
+def _unspooled(spool: IO[bytes], count: int) -> Iterator[Batch]:
+    spool.seek(0)
+    return (pickle.load(spool) for _ in range(count))
+
+
+class _Import:
+    def __init__(self, pipeline: "Pipeline", file: TraceFile, name: str) -> None:
+        self._pipeline = pipeline
+        self._file = file
+        self._name = name
+        self.result = Imported(file.header["run"]["run_id"])
+        self._pseudonyms = pipeline.pseudonyms(self.result.run_id, write=False)
+        self._others = list(pipeline.store.segments(self.result.run_id))
+
+    def conflict(self, problem: str) -> Conflict:
+        return Conflict(f"{self._name}: run {self.result.run_id} {problem}")
+
+    def new_batches(self) -> Iterator[Batch]:
+        """The batches of the events that the journal lacks. Those that it has must be equal."""
+        groups = self._file.groups()
+        first = next(groups)
+        start = first[0]["sequence_index"]
+        twin = self._take_twin(start)
+        segment = twin.segment if twin else self._new_segment(first[0])
+        known, head = self._known_events(twin), self._head(segment, twin)
+        for group in itertools.chain([first], groups):
+            self.result.event_count += len(group)
+            self.result.complete = group[-1]["kind"] in ("run_completed", "admission_refused")
+            with self._pipeline.writer.turn, recording_suspended():
+                redacted = self._pipeline.chain.redaction.imported(group, self._pseudonyms)
+                skipped = self._compare(group, redacted, known)
+                if not (new := redacted[skipped:]):
+                    continue
+                index = new[0]["sequence_index"]
+                if twin and not (segment.imported and twin.state == "interrupted"):
+                    raise self.conflict(f"ends before index {index} in the journal")
+                text = _sized(new, index - start)
+                self._pipeline.chain.observe(text)
+            self.result.outcome = "extended" if twin else "imported"
+            self.result.scrubbed_count += sum(map(_differ, new, group[skipped:]))
+            batch = pack(segment, text, index, len(new), head)
+            head = batch.row.digest
+            yield batch
+        if self.result.outcome != "unchanged":
+            self._check_fit(start, start + self.result.event_count)
+
+    def _take_twin(self, start_index: int) -> StoredSegment | None:
+        """The stored segment that this file is a copy of, or claims to be."""
+        segment_id = self._file.header["run"].get("segment_id")
+        for stored in self._others:
+            header = jsontext.decode(stored.segment.header)
+            if _shared_part(header) != _shared_part(self._file.header):
+                raise self.conflict("is already in the journal, with another header")
+            if header["run"].get("segment_id") == segment_id:
+                if stored.segment.start_index == start_index:
+                    self._others.remove(stored)
+                    return stored
+                if segment_id is not None:
+                    raise self.conflict("already has this segment, from another index")
+        return None
+
+    def _new_segment(self, first: JsonObject) -> Segment:
+        header = jsontext.encode(self._file.header)
+        if len(header) > MAX_EVENT_BYTES:
+            raise InvalidTrace.at("$.run", "TraceLimitExceeded", "is larger than 1 MiB")
+        segment_id = self._file.header["run"].get("segment_id") or str(uuid.uuid4())
+        place = (self.result.run_id, len(self._others), segment_id)
+        return Segment(*place, header, first["sequence_index"], first.get("observed_at"), True)
+
+    def _known_events(self, twin: StoredSegment | None) -> Iterator[JsonObject]:
+        return StoredDocument(self._pipeline.store, twin).events() if twin else iter(())
+
+    def _head(self, segment: Segment, twin: StoredSegment | None) -> bytes:
+        last = twin and next(self._pipeline.store.rows(segment, twin.end_index - 1), None)
+        return last.digest if last else rows.chain_start(segment)
+
+    def _compare(
+        self, events: list[JsonObject], redacted: list[JsonObject], known: Iterator[JsonObject]
+    ) -> int:
+        """How many of the events are in the journal already."""
+        count = 0
+        for event, scrubbed, stored in zip(events, redacted, known, strict=False):
+            if _differ(event, stored) and _differ(scrubbed, stored):
+                index = event["sequence_index"]
+                raise self.conflict(f"already has a different event at index {index}")
+            count += 1
+        return count
+
+    def _check_fit(self, start: int, end: int) -> None:
+        """Segments may overlap only where the earlier one crashed, as Touba's do."""
+        for other in self._others:
+            other_start = other.segment.start_index
+            if start < other.end_index and other_start < end:
+                crashed = (
+                    other.state == "interrupted"
+                    if other_start < start
+                    else not self.result.complete
+                )
+                if other_start == start or not crashed:
+                    raise self.conflict(f"already has index {max(start, other_start)}")
+
+
+def _shared_part(header: JsonObject) -> JsonObject:
+    """What all segments of a run have in common."""
+    return {**header["run"], "segment_id": None, "pure_function_detail": None}
+
+
+def _differ(one: JsonObject, other: JsonObject) -> bool:
+    """As JSON: the order of keys does not count, and `true` is not 1."""
+    if one is other or jsontext.encode(one) == jsontext.encode(other):
+        return False
+    return jsontext.canonical(one) != jsontext.canonical(other)
+
+
+def _sized(events: list[JsonObject], position: int) -> bytes:
+    text = jsontext.encode_lines(events)
+    for offset, line in enumerate(text.splitlines() if len(text) > MAX_EVENT_BYTES else ()):
+        if len(line) > MAX_EVENT_BYTES:
+            path = f"$.events[{position + offset}]"
+            raise InvalidTrace.at(path, "TraceLimitExceeded", "is larger than 1 MiB")
+    return text

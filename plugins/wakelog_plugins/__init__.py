@@ -1,0 +1,1 @@
+"""The plugins that come with Wakelog. They use only what outside plugins may."""

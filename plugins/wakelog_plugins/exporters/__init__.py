@@ -1,0 +1,1 @@
+"""Exporters: the formats in which a trace leaves."""

@@ -1,0 +1,20 @@
+"""The `native` exporter: one segment as a `touba-trace-v1` document."""
+
+import logging
+from typing import BinaryIO
+
+from wakelog.plugin import Trace, hookimpl
+
+_log = logging.getLogger("wakelog")
+
+
+class NativeExporter:
+    @hookimpl
+    def wakelog_export(self, trace: Trace, out: BinaryIO) -> None:
+        *earlier, latest = trace.segments
+        out.writelines(latest.text())
+        out.write(b"\n")
+        if earlier:
+            others = ", ".join(map(str, range(len(earlier))))
+            message = "wrote segment %d, the latest; use --segment N for the others: %s"
+            _log.warning(message, len(earlier), others)

@@ -1,0 +1,1 @@
+"""Policies: what is scrubbed from recorded values."""

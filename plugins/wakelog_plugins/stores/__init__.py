@@ -1,0 +1,1 @@
+"""Stores: where a journal is kept."""

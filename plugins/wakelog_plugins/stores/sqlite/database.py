@@ -1,0 +1,171 @@
+"""The connection to a journal file: creation, pragmas, waiting for locks, and typed errors."""
+
+import os
+import random
+import sqlite3
+import stat
+import tempfile
+import threading
+import time
+from collections.abc import Callable
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import Any, TypeVar
+
+from wakelog import StorageError
+from wakelog.plugin import sync_folder
+from wakelog_plugins.stores.sqlite import schema
+
+T = TypeVar("T")
+
+_WAL_LIMIT_BYTES = 8 * 1024 * 1024
+_jitter = random.SystemRandom()  # Not the shared generator, which the user may have seeded.
+_CODES = {
+    sqlite3.SQLITE_BUSY: "TraceStorageBusy",
+    sqlite3.SQLITE_CANTOPEN: "TraceStoragePathInvalid",
+    sqlite3.SQLITE_CORRUPT: "TraceStorageCorrupt",
+    sqlite3.SQLITE_FULL: "TraceStorageDiskFull",
+    sqlite3.SQLITE_READONLY: "TraceStorageReadOnly",
+}
+
+
+class Database:
+    """One lazily opened connection. No cursor outlives a call, so readers never pin the WAL."""
+
+    def __init__(self, path: Path, read_only: bool, busy_timeout_seconds: float) -> None:
+        self.path = path
+        self.lock = threading.RLock()
+        self._read_only = read_only
+        self._busy_timeout_seconds = busy_timeout_seconds
+        self._connection: sqlite3.Connection | None = None
+        self._inode = 0
+        self._synchronous: bool | None = None
+
+    def read(self, query: str, *parameters: object) -> list[Any]:
+        if not self._read_only and not os.path.lexists(self.path):
+            return []  # Only a write creates the journal.
+        return self.attempt(lambda connection: connection.execute(query, parameters).fetchall())
+
+    def write(self, work: Callable[[sqlite3.Connection], T], *, sync: bool) -> T:
+        """Run `work` in one transaction. It is called only once the write lock is ours."""
+
+        def transaction(connection: sqlite3.Connection) -> T:
+            if sync is not self._synchronous:
+                # In WAL mode FULL syncs at the commit; NORMAL leaves that to a later one.
+                self._synchronous = None
+                connection.execute(f"PRAGMA synchronous = {'FULL' if sync else 'NORMAL'}")
+                self._synchronous = sync
+            with connection:
+                connection.execute("BEGIN IMMEDIATE")
+                return work(connection)
+
+        return self.attempt(transaction)
+
+    def attempt(self, work: Callable[[sqlite3.Connection], T]) -> T:
+        """We wait for locks ourselves: SQLite does not always, and its long naps starve writers."""
+        started = time.monotonic()
+        while True:
+            try:
+                with self.lock:
+                    return work(self._connection or self._connect())
+            except (sqlite3.Error, OSError, UnicodeError) as error:
+                waited = time.monotonic() - started
+                if _code_of(error) != sqlite3.SQLITE_BUSY or waited > self._busy_timeout_seconds:
+                    raise self._typed(error) from error
+            time.sleep(_jitter.uniform(0.0002, 0.002 if waited < 1 else 0.02))
+
+    def was_replaced(self) -> bool:
+        """SQLite would go on writing to a deleted file, and nobody would ever read that."""
+        try:
+            return self._connection is not None and self.path.stat().st_ino != self._inode
+        except OSError:
+            return True
+
+    def close(self) -> None:
+        with self.lock:
+            connection, self._connection, self._synchronous = self._connection, None, None
+            if connection is not None:
+                connection.close()
+
+    def _connect(self) -> sqlite3.Connection:
+        if not self._read_only and not os.path.lexists(self.path):
+            _create(self.path)
+        status = self.path.stat()
+        if not stat.S_ISREG(status.st_mode):
+            raise schema.not_a_journal(self.path)
+        connection = _open(self.path, self._mode())
+        try:
+            if not self._read_only:
+                if status.st_size == 0:
+                    self.path.chmod(0o600)
+                schema.migrate(connection, self.path)
+                connection.execute(f"PRAGMA journal_size_limit = {_WAL_LIMIT_BYTES}")
+            elif schema.version_of(connection, self.path) == 0:
+                raise schema.not_a_journal(self.path)
+        except BaseException:
+            connection.close()
+            raise
+        self._connection, self._inode = connection, status.st_ino
+        return connection
+
+    def _mode(self) -> str:
+        if not self._read_only:
+            return "mode=rw"
+        # WAL readers need side files. Where none can be made, no writer can be at work either.
+        frozen = not os.access(self.path.parent, os.W_OK) and not Path(f"{self.path}-wal").exists()
+        return "immutable=1" if frozen else "mode=ro"
+
+    def _typed(self, error: Exception) -> StorageError:
+        if isinstance(error, FileNotFoundError) and self._read_only:
+            return StorageError(f"there is no journal at {self.path}", "TraceStoragePathInvalid")
+        if isinstance(error, OSError):
+            code = "TraceStoragePathInvalid" if self._connection is None else None
+            return StorageError(f"journal {self.path}: {error.strerror or error}", code)
+        if isinstance(error, UnicodeError):
+            return StorageError(f"journal {self.path}: a run id must be valid Unicode")
+        if _code_of(error) == sqlite3.SQLITE_NOTADB:
+            return schema.not_a_journal(self.path)
+        problem = str(error).partition(" with text ")[0]  # The rest would quote stored data.
+        return StorageError(f"journal {self.path}: {problem}", _CODES.get(_code_of(error)))
+
+
+def _code_of(error: Exception) -> int:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF
+
+
+def _open(path: Path, mode: str) -> sqlite3.Connection:
+    connection = sqlite3.connect(
+        f"{path.as_uri()}?{mode}",
+        timeout=0,
+        isolation_level=None,
+        check_same_thread=False,
+        uri=True,
+    )
+    connection.execute("PRAGMA trusted_schema = OFF")
+    connection.execute("PRAGMA fullfsync = ON")  # On macOS, plain fsync stops at the drive's cache.
+    return connection
+
+
+def _create(path: Path) -> None:
+    """Build the journal aside and link it in, so that nobody ever finds half of one."""
+    _make_private_folder(path.parent)
+    descriptor, name = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
+    os.close(descriptor)
+    draft = Path(name)
+    try:
+        with closing(_open(draft, "mode=rw")) as connection:
+            schema.migrate(connection, draft)
+        with suppress(FileExistsError):  # Another process was faster.
+            path.hardlink_to(draft)
+    finally:
+        draft.unlink()
+    sync_folder(path.parent)
+
+
+def _make_private_folder(folder: Path) -> None:
+    if not folder.exists():
+        _make_private_folder(folder.parent)
+        folder.mkdir(0o700, exist_ok=True)
+        sync_folder(folder.parent)
+    if folder.name == ".wakelog" and not (folder / ".gitignore").exists():
+        (folder / ".gitignore").write_text("*\n")
