@@ -1,0 +1,85 @@
+import signal
+
+import wakelog
+from support import eventually, python, started
+
+
+def test_forked_children_record_their_own_runs_and_repeat_nothing_of_the_parent():
+    python("""
+        tool, step = wakelog.tool(lambda: None), wakelog.step(lambda: None)
+        with wakelog.run("parent"):
+            tool()
+            reader = wakelog.open_journal()
+            children = []
+            for _ in range(4):
+                step()
+                if (pid := os.fork()) == 0:
+                    with wakelog.run("child"):
+                        for _ in range(50):
+                            tool()
+                    os._exit(0)
+                children.append(pid)
+            for _ in range(50):
+                tool()
+            assert all(os.waitpid(pid, 0)[1] == 0 for pid in children)
+            assert len(reader.runs()) == 5
+    """)
+    with wakelog.open_journal() as journal:
+        runs = [(r.name, r.state, len(list(journal.events(r.run_id)))) for r in journal.runs()]
+    assert runs == [("parent", "succeeded", 112)] + [("child", "succeeded", 102)] * 4
+
+
+def test_a_child_that_leaves_through_the_parents_blocks_does_not_end_them():
+    python("""
+        @wakelog.tool
+        def spawn():
+            if pid := os.fork():
+                os.waitpid(pid, 0)
+            else:
+                wakelog.tool(lambda: None, name="in.child")()
+        with wakelog.run("parent"):
+            spawn()
+    """)
+    with wakelog.open_journal() as journal:
+        runs = [(run.name, run.state, run.event_count) for run in journal.runs()]
+    assert runs == [("parent", "succeeded", 4), ("in.child", "succeeded", 4)]
+
+
+def test_forks_are_safe_while_other_threads_commit():
+    python("""
+        import threading
+        tool = wakelog.tool(lambda: None)
+        done = threading.Event()
+        def busy():
+            with wakelog.run("busy"):
+                while not done.is_set():
+                    tool()
+        tool()
+        threads = [threading.Thread(target=busy) for _ in range(3)]
+        for thread in threads:
+            thread.start()
+        for _ in range(20):
+            if (pid := os.fork()) == 0:
+                tool()
+                os._exit(0)
+            assert os.waitpid(pid, 0)[1] == 0
+        done.set()
+    """)
+    with wakelog.open_journal() as journal:
+        assert [run.state for run in journal.runs()] == ["succeeded"] * 24
+
+
+def test_a_living_child_does_not_keep_its_dead_parents_run_alive():
+    source = """
+        with wakelog.run():
+            if os.fork() == 0:
+                print("forked", flush=True)
+                sys.stdin.read()
+                os._exit(0)
+            time.sleep(60)
+    """
+    with started(source) as parent:
+        parent.stdout.readline()
+        parent.send_signal(signal.SIGKILL)
+        with wakelog.open_journal() as journal:
+            assert eventually(lambda: journal.runs()[0].state == "interrupted")

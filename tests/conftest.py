@@ -1,0 +1,52 @@
+import os
+import sys
+
+import hypothesis
+import pytest
+
+import wakelog
+from support import WatchedStore
+
+hypothesis.settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=100,
+    suppress_health_check=list(hypothesis.HealthCheck),
+)
+hypothesis.settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def project(tmp_path, monkeypatch):
+    """Each test works in an empty project of its own, and so with a journal of its own."""
+    for name in [name for name in os.environ if name.startswith(("WAKELOG_", "OTEL_"))]:
+        monkeypatch.delenv(name)
+    (tmp_path / "pyproject.toml").touch()
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", sys.path[:])
+    return tmp_path
+
+
+@pytest.fixture
+def journal_path(project):
+    return project / ".wakelog/traces.sqlite"
+
+
+@pytest.fixture
+def pipeline():
+    with wakelog.Pipeline() as pipeline:
+        yield pipeline
+
+
+@pytest.fixture
+def store():
+    return WatchedStore()
+
+
+def pytest_sessionfinish(session):
+    """In CI, a skipped test is a failure."""
+    reporter = session.config.pluginmanager.get_plugin("terminalreporter")
+    if os.environ.get("CI") and reporter and reporter.stats.get("skipped"):
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED

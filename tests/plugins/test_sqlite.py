@@ -1,0 +1,93 @@
+import shutil
+import sqlite3
+import stat
+import subprocess
+from contextlib import closing
+
+import pytest
+
+import wakelog
+from support import python
+
+tool = wakelog.tool(lambda: None)
+
+
+def test_the_default_journal_is_private_and_ignored_by_git(project, journal_path):
+    if not shutil.which("git"):
+        pytest.skip("git is not installed")
+    with wakelog.run():
+        private = [journal_path.parent, *journal_path.parent.glob("traces*")]
+        assert {stat.S_IMODE(path.stat().st_mode) for path in private} == {0o700, 0o600}
+    subprocess.run(["git", "init", "-q"], check=True)
+    assert subprocess.check_output(["git", "status", "--porcelain"]) == b"?? pyproject.toml\n"
+
+
+def make_foreign_database(path):
+    with closing(sqlite3.connect(path)) as connection:
+        connection.execute("CREATE TABLE customers (name)")
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        make_foreign_database,
+        lambda path: path.write_text("notes\n" * 200),
+        lambda path: path.write_text("x"),
+    ],
+)
+def test_a_file_that_is_not_a_journal_is_refused_untouched(project, make):
+    make(path := project / "other")
+    before = path.read_bytes()
+    with pytest.raises(wakelog.StorageError, match="is not a Wakelog journal"):
+        wakelog.open_journal(path)
+    with (
+        pytest.raises(wakelog.StorageError, match="is not a Wakelog journal"),
+        wakelog.run(store=path),
+    ):
+        pass
+    assert path.read_bytes() == before
+    assert len(list(project.glob("other*"))) == 1
+
+
+def test_an_empty_file_becomes_a_journal_under_any_name(project):
+    (path := project / "what? #1 100%.db").touch()
+    with wakelog.run(store=path):
+        pass
+    with wakelog.open_journal(str(path)) as journal:
+        assert len(journal.runs()) == 1
+
+
+def test_reading_a_missing_journal_does_not_create_it(journal_path):
+    with pytest.raises(wakelog.StorageError, match="there is no journal at"):
+        wakelog.open_journal()
+    assert not journal_path.parent.exists()
+
+
+def test_a_deleted_journal_stops_its_open_runs_and_is_made_anew(journal_path):
+    with pytest.raises(wakelog.StorageError, match="replaced"), wakelog.run():
+        shutil.rmtree(journal_path.parent)
+        wakelog.tool(lambda: pytest.fail("the body ran"))()
+    with wakelog.run() as run:
+        tool()
+    with wakelog.open_journal() as journal:
+        assert [each.run_id for each in journal.runs()] == [run.id]
+        assert journal.program(journal.trace(run.id).segments[0].header["run"]["air_digest"])
+
+
+def test_after_a_clean_exit_the_journal_is_one_file(journal_path, project):
+    python("with wakelog.run(): pass")
+    with wakelog.open_journal(shutil.copy(journal_path, project / "copy.sqlite")) as journal:
+        assert [run.state for run in journal.runs()] == ["succeeded"]
+
+
+def test_a_run_is_found_by_id_prefix_or_last(pipeline):
+    ids = []
+    for _ in range(2):
+        with pipeline.run() as run:
+            ids.append(run.id)
+    names = [ids[0], ids[0][:14], ids[0][4:14], "last"]
+    assert [pipeline.journal.find(name) for name in names] == [ids[0]] * 3 + [ids[1]]
+    for name, code in (("run-", "RunAmbiguous"), ("run_%", "RunNotFound")):
+        with pytest.raises(wakelog.NotFound) as caught:
+            pipeline.journal.find(name)
+        assert caught.value.code == code
