@@ -19,5 +19,5 @@ if __name__ == "__main__":
     rounds = [(import_ms("wakelog"), import_ms(PEER)) for _ in range(ROUNDS)]
     ours, theirs = map(statistics.median, zip(*rounds, strict=True))
     print(
-        f"import: wakelog {ours:.0f} ms, OpenTelemetry {theirs:.0f} ms, {ours / theirs:.2f} of its time"
+        f"import: wakelog {ours:.0f} ms, OpenTelemetry {theirs:.0f} ms, ratio {ours / theirs:.2f}"
     )

@@ -33,11 +33,10 @@ class Document(ABC):
 
     def text(self) -> Iterator[bytes]:
         """The whole document as plain JSON, in pieces."""
-        separator = b""
-        yield jsontext.encode(self.header)[:-1] + b',"events":['
-        for chunk in self.chunks():
-            yield separator + chunk[:-1].replace(b"\n", b",")
-            separator = b","
+        before = jsontext.encode(self.header)[:-1] + b',"events":['
+        for chunk in self.chunks():  # There is at least one.
+            yield before + chunk[:-1].replace(b"\n", b",")
+            before = b","
         yield b"]}"
 
 
