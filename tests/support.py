@@ -172,13 +172,14 @@ class WatchedStore(MemoryStore):
         self.error = None
         self.before_commit = lambda: None
 
-    def append(self, batches, *, sync):
+    def append(self, batches, claims=(), *, sync):
         batches = list(batches)
         self.before_commit()
         if self.error:
             raise self.error
-        receipt = super().append(batches, sync=sync)
-        self.commits.append((sync, batches))
+        receipt = super().append(batches, claims, sync=sync)
+        if batches or not claims:
+            self.commits.append((sync, batches))
         return receipt
 
     def break_down(self):

@@ -57,6 +57,6 @@ def test_a_supplied_key_gives_the_same_pseudonyms_anywhere_and_is_not_stored(pro
     key = "a key that is kept elsewhere"
     with wakelog.Pipeline(pseudonym_key=key) as pipeline, pipeline.run() as run:
         elsewhere = wakelog.Pipeline(pseudonym_key=key, store="memory")
-        assert pipeline.pseudonyms(run.id)("x") == elsewhere.pseudonyms(run.id)("x")
+        assert pipeline.pseudonym(run.id, "x") == elsewhere.pseudonym(run.id, "x")
     assert key.encode() not in pipeline.settings.store.read_bytes()
     assert key not in repr(pipeline.settings)

@@ -2,8 +2,10 @@
 
 from wakelog.errors import (
     Conflict,
+    InvalidReference,
     InvalidTrace,
     NotFound,
+    NotResumable,
     OutcomeNotRecorded,
     PluginError,
     SettingsError,
@@ -22,9 +24,11 @@ from wakelog.recording.run import Run
 
 __all__ = [
     "Conflict",
+    "InvalidReference",
     "InvalidTrace",
     "Journal",
     "NotFound",
+    "NotResumable",
     "OutcomeNotRecorded",
     "Pipeline",
     "PluginError",

@@ -51,6 +51,18 @@ class Conflict(WakelogError):
     code = "TraceEventConflict"
 
 
+class InvalidReference(WakelogError):
+    """A trace reference or a page request is malformed, or does not match the journal."""
+
+    code = "TraceReferenceInvalid"
+
+
+class NotResumable(WakelogError):
+    """The run is held by a live process, has ended for good, or was made by another program."""
+
+    code = "RunNotResumable"
+
+
 class ToolRefused(WakelogError):
     """A tool was called where it cannot be recorded, so its body did not run."""
 

@@ -33,6 +33,19 @@ def replaced_when_complete(path: Path) -> Iterator[BinaryIO]:
     sync_folder(target.parent)
 
 
+@contextmanager
+def created_when_complete(path: Path) -> Iterator[Path]:
+    """A private, empty file aside, which becomes `path` if the block succeeds. Never replaces."""
+    with tempfile.TemporaryDirectory(dir=path.parent, prefix=f".{path.name}.") as folder:
+        draft = Path(folder) / path.name
+        draft.touch(0o600)
+        yield draft
+        with draft.open("rb") as file:
+            os.fsync(file.fileno())
+        path.hardlink_to(draft)
+    sync_folder(path.parent)
+
+
 def sync_folder(folder: Path) -> None:
     """Make a new name in `folder` durable."""
     descriptor = os.open(folder, os.O_RDONLY)

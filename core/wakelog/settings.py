@@ -33,6 +33,7 @@ class Options(TypedDict, total=False):
     observers: Sequence[object] | None
     plugins: Mapping[str, Mapping[str, Any]] | None
     pseudonym_key: str | None
+    quota_bytes: int | None
 
 
 class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -44,6 +45,7 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     observers: tuple[Any, ...] = ()
     plugins: dict[str, dict[str, Any]] = {}
     pseudonym_key: Annotated[str, msgspec.Meta(min_length=16)] | None = None
+    quota_bytes: Annotated[int, msgspec.Meta(gt=0)] = 512 * 1024 * 1024
 
     def __repr__(self) -> str:  # The key, a URL or a plugin's table may hold a secret.
         return f"Settings(project={self.project!r}, ...)"

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from wakelog.bus.barrier import Barrier
-from wakelog.bus.drafts import Draft
+from wakelog.bus.drafts import Draft, Ticket
 from wakelog.bus.sites import piece
 from wakelog.errors import StorageError
 from wakelog.journal import rows
@@ -41,6 +41,7 @@ class Buffer:
         self.head = rows.chain_start(segment)
         self.ended = False  # Whether the terminal event has its number.
         self.unwritten: list[Batch] = []
+        self.tickets: list[Ticket] = []  # Those of the unwritten batches.
         self.stored = False  # Whether the store knows the segment.
 
     def add(self, draft: Draft) -> None:
@@ -54,6 +55,9 @@ class Buffer:
     def weigh(self, size_bytes: int) -> None:
         """Count a large value as several drafts, so that a full buffer is bounded in bytes."""
         self.capacity -= size_bytes // DRAFT_BYTES
+
+    def drop_unwritten(self) -> None:
+        self.unwritten, self.tickets = [], []
 
     def fail(self, error: StorageError) -> None:
         """The first failure stays for the rest of the run, whoever catches it."""

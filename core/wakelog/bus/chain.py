@@ -1,6 +1,6 @@
 """The chain, on one batch of one run: filter, redact, number, observe, and pack for the store."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,6 +12,7 @@ from wakelog.bus.sites import Sites
 from wakelog.journal import rows
 from wakelog.journal.store import Batch, Segment
 from wakelog.model import jsontext
+from wakelog.model.jsontext import JsonObject
 from wakelog.model.kinds import DETAIL_KINDS
 from wakelog.model.trace import state_after
 
@@ -23,11 +24,11 @@ class Chain:
     def __init__(
         self,
         root: Path,
-        filters: Sequence["Plugin"],
+        filters: Callable[[str], Sequence["Plugin"]],
         policies: Sequence["Plugin"],
         observers: Sequence["Plugin"],
     ) -> None:
-        self.filters = filters
+        self._filters = filters  # By the level of detail that a run's header names.
         self.redaction = Redaction(policies)
         self.sites = Sites(root, self.redaction.name)
         self._observers = observers
@@ -35,7 +36,7 @@ class Chain:
     def advance(self, buffer: Buffer) -> None:
         """Turn a buffer's drafts into its next unwritten batch."""
         drafts = buffer.drafts[:]
-        kept = [] if buffer.ended else self._filter(drafts, buffer.run["entry_ref"])
+        kept = [] if buffer.ended else self._filter(drafts, buffer.run)
         if not kept:
             del buffer.drafts[: len(drafts)]
             return
@@ -43,13 +44,14 @@ class Chain:
         redacted = self.redaction.recorded(data, buffer.pseudonyms)
         text, count = numbering.number(kept, redacted, buffer, self.sites)
         batch = pack(buffer.segment, text, buffer.next_index, count, buffer.head)
-        taken = len(drafts)
+        taken, tickets = len(drafts), [draft.ticket for draft in kept if draft.ticket]
         # No call stands between these lines, so no signal handler can run between them.
         del buffer.drafts[:taken]
         buffer.capacity = CAPACITY
         buffer.next_index, buffer.head = batch.row.end_index, batch.row.digest
         buffer.ended = batch.state != "recording"
         buffer.unwritten += [batch]
+        buffer.tickets += tickets
         self.observe(text)
 
     def observe(self, text: bytes) -> None:
@@ -60,7 +62,7 @@ class Chain:
             except Exception as error:
                 observer.report_once(error, "recording goes on")
 
-    def _filter(self, drafts: list[Draft], entry_ref: str) -> list[Draft]:
+    def _filter(self, drafts: list[Draft], run: JsonObject) -> list[Draft]:
         candidates = [draft for draft in drafts if draft.kind in DETAIL_KINDS]
         if not candidates:
             return drafts
@@ -71,8 +73,8 @@ class Chain:
             status = draft.facts and draft.facts.get("status")
             owner_ref = self.sites.name(draft.call.target.ref)
             offered[Detail(draft.kind, owner_ref, status or None)] = draft
-        details = list(offered)
-        for plugin in self.filters:
+        details, entry_ref = list(offered), run["entry_ref"]
+        for plugin in self._filters(run.get("pure_function_detail", "full")):
             try:
                 wanted = set(plugin.hooks.wakelog_filter(details=details[:], entry_ref=entry_ref))
             except Exception as error:
@@ -86,7 +88,7 @@ class Chain:
 def pack(segment: Segment, text: bytes, first_index: int, count: int, previous: bytes) -> Batch:
     """The batch of `count` events, given as JSON Lines. Its last event decides its state."""
     row = rows.pack(text, first_index, first_index + count, previous)
-    last = jsontext.decode(text[text.rfind(b"\n", 0, -1) + 1 :])
+    last = rows.last_event(text)
     if state := state_after(last["kind"], last.get("payload", {})):
         return Batch(segment, row, state, last.get("observed_at"))
     return Batch(segment, row, "interrupted" if segment.imported else "recording")

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Final, Literal
 
 import msgspec
 
+from wakelog.journal.store import Claim
 from wakelog.model.jsontext import JsonObject
 
 if TYPE_CHECKING:
@@ -50,6 +51,17 @@ class Call(msgspec.Struct, eq=False):
     context: str = ""
 
 
+class Ticket(msgspec.Struct, eq=False, gc=False):
+    """A claim that goes into the same commit as a draft. Once that is over, `held` is set."""
+
+    claim: Claim
+    held: bytes | None = None
+
+    @property
+    def won(self) -> bool:
+        return self.held == self.claim.value
+
+
 class Draft(msgspec.Struct, eq=False, gc=False):
     """A future event: the start, end or failure of `call`, or something that happened in it.
 
@@ -62,6 +74,7 @@ class Draft(msgspec.Struct, eq=False, gc=False):
     data: bytes | None = None
     facts: JsonObject | None = None
     source: Source | None = None
+    ticket: Ticket | None = None
 
 
 IN_HOOK: Final = False

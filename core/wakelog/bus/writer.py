@@ -16,6 +16,7 @@ from wakelog.bus.barrier import Barrier
 from wakelog.bus.buffer import Buffer
 from wakelog.bus.chain import Chain
 from wakelog.bus.drafts import IN_HOOK, current
+from wakelog.bus.quota import Quota
 from wakelog.errors import StorageError
 from wakelog.forking import pause_around_forks
 from wakelog.journal.store import Store
@@ -28,9 +29,10 @@ _FRAMES_FOR_A_COMMIT = 200
 
 
 class Writer:
-    def __init__(self, chain: Chain, store: Store) -> None:
+    def __init__(self, chain: Chain, store: Store, quota: Quota) -> None:
         self._chain = chain
         self._store = store
+        self._quota = quota
         self._reset()
         pause_around_forks(self)
 
@@ -90,7 +92,7 @@ class Writer:
             for buffer in self._open:
                 buffer.recording, buffer.inherited = False, True
                 buffer.drafts.clear()
-                buffer.unwritten.clear()
+                buffer.drop_unwritten()
             self._reset()
 
     def _commit(self, due: Collection[Buffer] = ()) -> None:
@@ -121,22 +123,28 @@ class Writer:
             batches = [batch for buffer in buffers for batch in buffer.unwritten]
             if not batches and not (sync and self._unsynced):
                 return {}
-            refused = self._store.append(batches, sync=sync).refused
+            tickets = [ticket for buffer in buffers for ticket in buffer.tickets]
+            receipt = self._store.append(batches, [each.claim for each in tickets], sync=sync)
         except BaseException as error:
             if _is_interrupt(error):
                 raise
             return self._fail([*buffers, *(self._unsynced if sync else ())], _typed(error))
+        for ticket, held in zip(tickets, receipt.held, strict=False):
+            ticket.held = held
+        has_room = self._quota.note(receipt.stored_bytes)
         errors: dict[Buffer, StorageError] = {}
         for buffer in buffers:
-            if buffer.segment.run_id in refused:
+            if buffer.segment.run_id in receipt.refused:
                 buffer.fail(errors.setdefault(buffer, _deposed(buffer)))
                 buffer.ended = True
             else:
                 buffer.stored = True
                 self._unsynced.add(buffer)
-            buffer.unwritten.clear()
+            buffer.drop_unwritten()
             if buffer.ended:
                 self._open.pop(buffer, None)
+            elif not has_room and buffer.recording:
+                buffer.fail(self._quota.error())
         if sync:
             self._unsynced.clear()
         return errors
@@ -148,7 +156,7 @@ class Writer:
             self._unsynced.discard(buffer)
             if not buffer.stored:  # The run never began, so nothing of it can be lost.
                 buffer.ended = True
-                buffer.unwritten.clear()
+                buffer.drop_unwritten()
                 self._open.pop(buffer, None)
         return dict.fromkeys(buffers, error)
 

@@ -17,6 +17,8 @@ _COMMANDS = {
     "inspect": "wakelog.cli.inspect:inspect",
     "export": "wakelog.cli.export:export",
     "import": "wakelog.cli.importing:import_",
+    "trace": "wakelog.cli.trace:trace",
+    "cursors": "wakelog.cli.cursors:cursors",
     "plugins": "wakelog.cli.plugins:plugins",
 }
 

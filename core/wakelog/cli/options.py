@@ -13,6 +13,7 @@ from wakelog.cli import terminal
 from wakelog.errors import NotFound
 from wakelog.files import replaced_when_complete
 from wakelog.journal.opening import open_journal
+from wakelog.journal.reader import Journal
 from wakelog.reading.files import open_trace_file
 from wakelog.reading.trace import Trace
 
@@ -23,11 +24,20 @@ trace_argument = click.argument("trace_name", metavar="TRACE")
 segment_option = click.option(
     "--segment", type=click.IntRange(min=0), metavar="N", help="Only this segment, counted from 0."
 )
+json_option = click.option("--json", "as_json", is_flag=True, help="Print a JSON list.")
 OUTPUT_FILE = click.Path(dir_okay=False, path_type=Path)
 
 
 def settings_here(store: str | None = None) -> settings.Settings:
     return settings.resolve({"store": store})
+
+
+def writable_journal(store: str | None, *, create: bool = False) -> Journal:
+    from wakelog.plugin import loading
+
+    if not create:
+        open_journal(store).close()  # A mistyped path is an error, not a new journal.
+    return Journal(loading.open_store(settings_here(store), read_only=False))
 
 
 @contextmanager

@@ -13,7 +13,7 @@ from wakelog.model.jsontext import JsonObject
 from wakelog.reading.trace import Document
 from wakelog.recording.run import Run
 
-MODES = ("text", "trace", "json", "all")
+MODES = ("text", "trace", "json", "all", "json-reference")
 
 
 @dataclass(frozen=True)
@@ -26,30 +26,41 @@ class Report:
         with suppress(OSError, ValueError):  # So that our line comes after the program's.
             sys.stdout.flush()
         journal = run.pipeline.journal
-        self.write(journal.trace(run.id).segments[-1], run.ending)
+        document = journal.trace(run.id).segments[run.segment_number]
+        self.write(document, run.ending, run.reference if self.mode == "json-reference" else None)
         record = journal.run(run.id)
         terminal.tell(f"{run.id} {record.state}, {record.event_count:,} events")
 
-    def write(self, document: Document, ending: JsonObject) -> None:
+    def write(
+        self, document: Document, ending: JsonObject, reference: JsonObject | None = None
+    ) -> None:
+        """A program that was not admitted has no reference, and gets its small trace instead."""
         if self.trace_out is not None:
             with replaced_when_complete(self.trace_out) as file:
-                file.writelines(_pieces("trace", document, ending))
+                file.writelines(_pieces("trace", document, ending, None))
         if self.mode != "text":
             with terminal.data_output(self.descriptor) as out:
-                out.writelines(_pieces(self.mode, document, ending))
+                out.writelines(_pieces(self.mode, document, ending, reference))
 
 
-def _pieces(mode: str, document: Document, ending: JsonObject) -> Iterator[bytes]:
-    """Touba's layouts. A Python program has no result and no messages."""
-    if mode == "json":
-        outcome = {
-            "schema_version": "touba-run-result-v1",
-            **ending,
-            "result": None,
-            "messages": [],
+def _pieces(
+    mode: str, document: Document, ending: JsonObject, reference: JsonObject | None
+) -> Iterator[bytes]:
+    """Touba's layouts."""
+    outcome: JsonObject = {**ending, "result": None, "messages": []}
+    if reference is not None:
+        reply = {
+            "schema_version": "touba-run-reference-v1",
+            **outcome,
+            "trace_reference": reference,
         }
-        yield jsontext.encode(outcome)[:-1] + b',"trace":'
-    elif mode == "all":
-        yield b"[result]\nnull\n\n[trace]\n"
-    yield from document.text()
-    yield b"}\n" if mode == "json" else b"\n"
+        yield jsontext.encode_lines([reply])
+    elif mode.startswith("json"):
+        yield jsontext.encode({"schema_version": "touba-run-result-v1", **outcome})[:-1]
+        yield b',"trace":'
+        yield from document.text()
+        yield b"}\n"
+    else:
+        yield b"[result]\nnull\n\n[trace]\n" if mode == "all" else b""
+        yield from document.text()
+        yield b"\n"

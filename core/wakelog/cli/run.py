@@ -19,6 +19,7 @@ from wakelog.recording import failures, launch
 from wakelog.recording import run as runs
 from wakelog.recording.context import program
 from wakelog.recording.pipeline import default_pipeline
+from wakelog.recording.segments import Resume
 
 EXIT_STATUS = {"succeeded": 0, "failed": 1, "paused": 3, "stopped": 4, "cancelled": 5}
 
@@ -41,6 +42,8 @@ EXIT_STATUS = {"succeeded": 0, "failed": 1, "paused": 3, "stopped": 4, "cancelle
     show_default=True,
     help="In any other mode, the program's own output goes to standard error.",
 )
+@click.option("--resume", metavar="RUN", help="Continue a paused, failed or interrupted run.")
+@click.option("--accept-changed-program", is_flag=True, help="Resume although the code differs.")
 @click.argument("name", metavar="PROGRAM")
 @click.argument("arguments", metavar="[ARGS]...", nargs=-1, type=click.UNPROCESSED)
 def run(
@@ -52,6 +55,8 @@ def run(
     detail: str | None,
     trace_out: Path | None,
     output: str,
+    resume: str | None,
+    accept_changed_program: bool,
 ) -> int:
     """Record a Python program as one run.
 
@@ -68,12 +73,13 @@ def run(
         report.write(refusal, {"status": "failure", "reason": error.code})
         return 1
     if settings.recording_is_off():
-        if trace_out or output != "text":
+        if trace_out or resume or output != "text":
             raise click.UsageError("WAKELOG_DISABLED is set, so there would be no trace to write")
         return EXIT_STATUS[_state_after(_execute(code, main))]
     pipeline = default_pipeline({})
     options.check_output(trace_out, pipeline.settings.store)
-    root = runs.Run(pipeline).begin(pipeline.program().module.rpartition(".")[2])
+    resuming = None if resume is None else Resume(resume, accept_changed_program)
+    root = runs.Run(pipeline).begin(pipeline.program().module.rpartition(".")[2], resume=resuming)
     block_on(runs.await_start(root))
     program.call = root
     error_of_program: BaseException | None = None

@@ -5,7 +5,6 @@ import click
 from wakelog.cli import options, terminal
 from wakelog.journal.opening import open_journal
 from wakelog.journal.reader import RunRecord
-from wakelog.model import jsontext
 from wakelog.model.text import printable
 from wakelog.model.trace import STATES
 
@@ -14,7 +13,7 @@ from wakelog.model.trace import STATES
 @click.option("--state", "states", type=click.Choice(STATES), multiple=True, help="Repeatable.")
 @click.option("--name", default="", metavar="TEXT", help="Only runs whose name contains this.")
 @click.option("--limit", type=click.IntRange(min=1), metavar="N", help="Only the latest N.")
-@click.option("--json", "as_json", is_flag=True, help="Print a JSON list.")
+@options.json_option
 @options.store_option
 def runs(
     states: tuple[str, ...], name: str, limit: int | None, as_json: bool, store: str | None
@@ -24,8 +23,7 @@ def runs(
         records = [r for r in journal.runs() if r.state in (states or STATES) and name in r.name]
     records = records[-limit:] if limit else records
     if as_json:
-        with terminal.data_output() as out:
-            out.write(jsontext.encode_lines([records]))
+        terminal.print_json(records)
     elif records:
         heading = ["RUN", "STATE", "STARTED (UTC)", "EVENTS", "NAME"]
         terminal.print_lines(terminal.table([heading, *map(_row, records)]))

@@ -11,6 +11,7 @@ from typing import Any, BinaryIO
 import click
 
 from wakelog.errors import WakelogError
+from wakelog.model import jsontext
 from wakelog.model.text import printable
 from wakelog.reading.trace import Progress, no_progress
 
@@ -51,6 +52,11 @@ def print_lines(lines: Iterable[str]) -> None:
         for line in lines:
             text = line if coloured else click.unstyle(line)
             out.write(f"{text}\n".encode(sys.stdout.encoding, "replace"))
+
+
+def print_json(value: Any) -> None:
+    with data_output() as out:
+        out.write(jsontext.encode_lines([value]))
 
 
 def table(rows: Iterable[Iterable[str]]) -> Iterator[str]:

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from typing import Self
 
 from wakelog.errors import NotFound
-from wakelog.journal import rows
-from wakelog.journal.store import Store, StoredSegment
+from wakelog.journal import entries, pages, rows
+from wakelog.journal.store import Row, Store, StoredSegment
 from wakelog.model import jsontext
 from wakelog.model.jsontext import JsonObject
-from wakelog.model.trace import State, short_name
+from wakelog.model.trace import State, short_name, state_after
 from wakelog.reading.trace import Document, Progress, Trace, no_progress
 
 
@@ -35,17 +35,48 @@ class StoredDocument(Document):
         self.live = stored.state == "recording"
 
     def chunks(self) -> Iterator[bytes]:
+        return (text for _, text in self.rows())
+
+    def rows(self, from_index: int | None = None) -> Iterator[tuple[Row, bytes]]:
+        """Each row with its text, once checked, from the one that holds `from_index`."""
         segment, end_index = self.stored.segment, self.stored.end_index
-        index, previous = segment.start_index, rows.chain_start(segment)
+        index, previous = self._place_of(segment.start_index if from_index is None else from_index)
         for row in self._store.rows(segment, index):
             if row.first_index != index:
                 break
-            yield rows.unpack(segment, row, previous)
+            text = rows.unpack(segment, row, previous)
             index, previous = row.end_index, row.digest
             self._progress(index - segment.start_index, end_index - segment.start_index)
             if index >= end_index:
+                self._check_end(rows.last_event(text))
+            yield row, text
+            if index >= end_index:
                 return
         raise rows.corrupt(segment, index, "events are missing")
+
+    def last_row(self) -> tuple[Row, bytes]:
+        return next(self.rows(self.stored.end_index - 1))
+
+    def _place_of(self, index: int) -> tuple[int, bytes]:
+        """Where the row that holds `index` starts, and the digest that it builds on."""
+        segment = self.stored.segment
+        if index > segment.start_index and (row := next(self._store.rows(segment, index), None)):
+            before = next(self._store.rows(segment, row.first_index - 1), row)
+            if before.end_index == row.first_index:
+                return row.first_index, before.digest
+        return segment.start_index, rows.chain_start(segment)
+
+    def _check_end(self, last: JsonObject) -> None:
+        stored = self.stored
+        state = state_after(last["kind"], last.get("payload", {}))
+        if state is None and stored.state not in ("recording", "interrupted"):
+            raise rows.corrupt(stored.segment, stored.end_index, "the last events are missing")
+        if (state or stored.state, state and last.get("observed_at")) != (
+            stored.state,
+            stored.ended_at,
+        ):
+            problem = "the stored state does not match the last event"
+            raise rows.corrupt(stored.segment, stored.end_index - 1, problem)
 
 
 class Journal:
@@ -65,10 +96,13 @@ class Journal:
 
     def runs(self) -> list[RunRecord]:
         """Every run, oldest first."""
+        return [_record(segments) for segments in self.segments_by_run()]
+
+    def segments_by_run(self) -> Iterator[list[StoredSegment]]:
         by_run: dict[str, list[StoredSegment]] = {}
         for stored in self.store.segments():
             by_run.setdefault(stored.segment.run_id, []).append(stored)
-        return [_record(in_sequence(segments)) for segments in by_run.values()]
+        return map(in_sequence, by_run.values())
 
     def run(self, run_id: str) -> RunRecord:
         return _record(self.segments(run_id))
@@ -84,6 +118,22 @@ class Journal:
         if segments := in_sequence(self.store.segments(run_id)):
             return segments
         raise NotFound(f"the journal has no run {run_id}")
+
+    def reference(self, run_id: str, segment: int | None = None) -> JsonObject:
+        """The `touba-trace-reference-v1` of a segment that has ended; the latest by default."""
+        trace = self.trace(run_id)
+        document = (trace if segment is None else trace.only(segment)).segments[-1]
+        assert isinstance(document, StoredDocument)
+        return pages.reference_of(document, document.stored.segment.segment_id)
+
+    def page(self, reference: JsonObject, after: int | None = None, limit: int = 100) -> JsonObject:
+        """A `touba-trace-page-v1`: the events that follow the index `after`."""
+        wanted = pages.checked(reference)
+        for stored in self.store.segments(wanted.run_id):
+            if stored.segment.segment_id == wanted.segment_id:
+                return pages.page(StoredDocument(self.store, stored), wanted, after, limit)
+        problem = f"the journal has no segment {wanted.segment_id} of run {wanted.run_id}"
+        raise NotFound(problem, "TraceSegmentMissing")
 
     def find(self, name: str) -> str:
         """The id of the run that `name` means: an id, a unique prefix of one, or `last`."""
@@ -101,12 +151,8 @@ class Journal:
 
     def program(self, air_digest: str) -> JsonObject | None:
         """The program descriptor whose canonical digest a recorded run carries."""
-        text = self.store.fetch(program_name(air_digest))
+        text = entries.fetch(self.store, entries.PROGRAM + air_digest)
         return None if text is None else jsontext.decode(text)
-
-
-def program_name(air_digest: str) -> str:
-    return f"program:{air_digest}"
 
 
 def in_sequence(segments: Iterable[StoredSegment]) -> list[StoredSegment]:

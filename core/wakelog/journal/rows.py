@@ -8,6 +8,7 @@ import zstandard
 from wakelog.errors import StorageError
 from wakelog.journal.store import Row, Segment
 from wakelog.model import jsontext
+from wakelog.model.jsontext import JsonObject
 
 _COMPRESS_FROM_BYTES = 1024
 _ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
@@ -42,6 +43,11 @@ def unpack(segment: Segment, row: Row, previous: bytes) -> bytes:
     if row.digest != _link(previous, row.first_index, row.end_index, row.body):
         raise corrupt(segment, row.first_index, "the events do not match their digest")
     return _codecs.decompress(row.body) if row.body[:4] == _ZSTD_MAGIC else row.body
+
+
+def last_event(text: bytes) -> JsonObject:
+    event: JsonObject = jsontext.decode(text[text.rfind(b"\n", 0, -1) + 1 :])
+    return event
 
 
 def corrupt(segment: Segment, index: int, problem: str) -> StorageError:

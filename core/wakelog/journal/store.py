@@ -1,6 +1,6 @@
 """What a store must do. It keeps opaque rows; every rule about their content lives above it."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Protocol, runtime_checkable
 
 import msgspec
@@ -46,23 +46,40 @@ class StoredSegment(msgspec.Struct, frozen=True):
     """A segment and how far it has come. `end_index` is that of its last row."""
 
     segment: Segment
+    position: int  # Rises from 1 with each segment that the store opens, and is never reused.
     end_index: int
     state: State
     ended_at: str | None
 
 
-class Receipt(msgspec.Struct, frozen=True):
-    """The outcome of an append. `refused` names the runs that had a batch refused."""
+class Claim(msgspec.Struct, frozen=True):
+    """Compare and set: an entry becomes `value` if it holds `expected`. None means absent.
 
-    refused: frozenset[str] = frozenset()
+    Entries are the journal's small named values: keys, programs, effects and cursors.
+    """
+
+    name: str
+    expected: bytes | None
+    value: bytes | None
+    run_id: str | None = None  # If a batch of this run is refused, the claim is not tried.
+
+
+class Receipt(msgspec.Struct, frozen=True):
+    """The outcome of an append."""
+
+    refused: frozenset[str]  # The runs that had a batch refused.
+    held: list[bytes | None]  # What each claim's entry held right after it: its value if it won.
+    stored_bytes: int
 
 
 @runtime_checkable
 class Store(Protocol):
     """Methods may be called from any thread. They raise `StorageError` when they fail."""
 
-    def append(self, batches: Iterable[Batch], *, sync: bool) -> Receipt:
-        """Keep the batches in one transaction.
+    def append(
+        self, batches: Iterable[Batch], claims: Sequence[Claim] = (), *, sync: bool
+    ) -> Receipt:
+        """Keep the batches, then try the claims in order, all in one transaction.
 
         On return they survive the death of this process. With `sync`, they and all earlier
         appends also survive a power loss; there may then be no batch at all.
@@ -73,10 +90,11 @@ class Store(Protocol):
         After a refusal the run's further batches are skipped. Repeating a kept batch is harmless.
         """
 
-    def segments(self, run_id: str | None = None) -> Iterator[StoredSegment]:
-        """The segments of one run, or of all, in the order in which they were opened.
+    def segments(self, run_id: str | None = None, after: int = 0) -> Iterator[StoredSegment]:
+        """The segments of one run, or of all, whose position is past `after`, by position.
 
-        A segment whose recording process is dead has the state `interrupted`.
+        None may appear later below a position that was returned. A segment whose recording
+        process is dead has the state `interrupted`.
         """
 
     def rows(self, segment: Segment, from_index: int) -> Iterator[Row]:
@@ -85,11 +103,19 @@ class Store(Protocol):
     def find_runs(self, prefix: str, limit: int) -> list[str]:
         """Ids of the runs that start with `prefix`, the most recently opened first."""
 
-    def keep(self, name: str, value: bytes) -> bytes:
-        """Durably keep `value` unless `name` is taken. Returns what the name then holds."""
+    def entries(self, prefix: str) -> Iterator[tuple[str, bytes]]:
+        """The entries whose names start with `prefix`, by name."""
 
-    def fetch(self, name: str) -> bytes | None:
-        """What `keep` holds under `name`."""
+    def stored_bytes(self, run_id: str | None = None) -> int:
+        """The size of the rows' bodies, of one run or of all."""
+
+    def remove(self, runs: Iterable[Sequence[StoredSegment]]) -> list[str]:
+        """Delete each run whose segments still are exactly these, and give its space back."""
+
+    def identity(self) -> str:
+        """A token that `is_alive`, for all processes, until this store closes or dies."""
+
+    def is_alive(self, identity: str) -> bool: ...
 
     def close(self) -> None:
         """Free connections and locks. A later call opens them again."""

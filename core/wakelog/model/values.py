@@ -24,6 +24,11 @@ class Pseudonyms:
         """The pseudonym of a JSON value."""
         return self.of_bytes(jsontext.canonical(value))
 
+    @property
+    def check(self) -> str:
+        """Tells whether two keys are the same. It is the pseudonym of no JSON value."""
+        return self.of_bytes(b"check")
+
     def of_bytes(self, data: bytes) -> str:
         hasher = self._hasher.copy()
         hasher.update(data)

@@ -1,8 +1,9 @@
 """Everything that a plugin may use, beside the names in `wakelog` itself."""
 
-from wakelog.files import sync_folder
+from wakelog.files import created_when_complete, sync_folder
 from wakelog.forking import pause_around_forks
-from wakelog.journal.store import Batch, Receipt, Row, Segment, Store, StoredSegment
+from wakelog.journal.cursors import Cursor
+from wakelog.journal.store import Batch, Claim, Receipt, Row, Segment, Store, StoredSegment
 from wakelog.model.jsontext import JsonObject, decode_lines, encode, encode_lines
 from wakelog.model.text import printable
 from wakelog.model.trace import State
@@ -16,6 +17,8 @@ __all__ = [
     "Batch",
     "CallFold",
     "CallNode",
+    "Claim",
+    "Cursor",
     "Detail",
     "Document",
     "Hooks",
@@ -27,6 +30,7 @@ __all__ = [
     "Store",
     "StoredSegment",
     "Trace",
+    "created_when_complete",
     "decode_lines",
     "encode",
     "encode_lines",

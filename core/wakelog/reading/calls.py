@@ -5,13 +5,23 @@ from datetime import datetime
 from typing import Any, Literal, TypeAlias
 
 from wakelog.model.jsontext import JsonObject
+from wakelog.model.trace import State, state_after
 
-Outcome: TypeAlias = Literal["open", "returned", "abandoned", "failed", "cancelled"]
+Outcome: TypeAlias = Literal["open", "returned", "abandoned", "paused", "failed", "cancelled"]
+
+_MODEL_START = "agent_decision_provider_call_attempted"
+_MODEL_ENDS = ("agent_decision_provider_returned", "agent_decision_provider_retry_scheduled")
+_ENDS = frozenset(
+    {"call_completed", "failure_detected", "parallel_branch_completed", "parallel_branch_suspended"}
+).union(_MODEL_ENDS)
 
 
 @dataclass(eq=False, slots=True)
 class CallNode:
-    """A call. Its id is that of its first event; the root stands for the segment itself."""
+    """A call, a model call or a parallel branch. Its id is that of its first event.
+
+    The root stands for the segment itself.
+    """
 
     id: str
     parent_id: str | None
@@ -53,11 +63,15 @@ class CallFold:
         if self._root is None:
             self._root = self._open(event, None, self._entry_ref)
         root = self._root
-        if kind == "call_started":
+        if kind == "call_started" or (
+            kind == "parallel_branch_started" and "target_ref" in payload
+        ):
             return self._open(event, self._owner_id(event, root), payload.get("target_ref"))
+        if kind == _MODEL_START:
+            return self._open(event, self._owner_id(event, root), _model_ref(payload))
         if kind in ("run_completed", "admission_refused"):
-            return self._close(root, event, _OUTCOMES.get(payload.get("status"), "failed"))
-        if kind in ("call_completed", "failure_detected") and (node := self._callee(payload)):
+            return self._close(root, event, _OUTCOMES[state_after(kind, payload)])
+        if kind in _ENDS and (node := self._callee(kind, payload)):
             return self._close(node, event, _outcome_of(kind, payload))
         if kind == "scope_entered" and (node := self._open_uncalled(event, root)):
             return node
@@ -113,26 +127,49 @@ class CallFold:
     def _name_span(self, span_id: str, call_id: str) -> None:
         self._spans[span_id], self._span_of[call_id] = call_id, span_id
 
-    def _callee(self, payload: JsonObject) -> CallNode | None:
+    def _callee(self, kind: str, payload: JsonObject) -> CallNode | None:
         if "call_started_event_id" in payload:
             node = self.open.get(payload["call_started_event_id"])
+        elif kind in _MODEL_ENDS or payload.get("failure_family") == "provider":
+            node = self._model_call_of(payload.get("agent_ref"))
         else:
             node = self._innermost(payload.get("target_ref"))
         return None if node is self._root else node
+
+    def _model_call_of(self, agent_ref: Any) -> CallNode | None:
+        """Touba's model calls have no link. Those that have a `target_ref` always do."""
+        for node in reversed(self.open.values()):
+            start = node.start.get("payload", {})
+            is_unlinked = node.start["kind"] == _MODEL_START and "target_ref" not in start
+            if is_unlinked and agent_ref in (None, start.get("agent_ref")):
+                return node
+        return None
 
     def _innermost(self, target_ref: Any) -> CallNode | None:
         nodes = reversed(self.open.values()) if target_ref else ()
         return next((node for node in nodes if node.target_ref == target_ref), None)
 
 
-_OUTCOMES: dict[str, Outcome] = {
-    "success": "returned",
+_OUTCOMES: dict[State | None, Outcome] = {
+    "succeeded": "returned",
     "stopped": "returned",
+    "paused": "paused",
     "cancelled": "cancelled",
+    "failed": "failed",
 }
 
 
+def _model_ref(payload: JsonObject) -> Any:
+    metadata = payload.get("provider_metadata")
+    model_id = metadata.get("model_id") if isinstance(metadata, dict) else None
+    return payload.get("target_ref") or f"model:{model_id or 'unnamed'}"
+
+
 def _outcome_of(kind: str, payload: JsonObject) -> Outcome:
-    if kind == "call_completed":
-        return "abandoned" if payload.get("abandoned") is True else "returned"
-    return "cancelled" if payload["failure_family"] == "cancelled" else "failed"
+    if payload.get("paused") is True:
+        return "paused"
+    if payload.get("abandoned") is True:
+        return "abandoned"
+    if kind.endswith(("_completed", "_returned")):
+        return "returned"
+    return "cancelled" if payload.get("failure_family") == "cancelled" else "failed"

@@ -1,7 +1,7 @@
 """A trace as readers and exporters see it: segments whose events stream."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -31,10 +31,10 @@ class Document(ABC):
         for chunk in self.chunks():
             yield from jsontext.decode_lines(chunk)
 
-    def text(self) -> Iterator[bytes]:
+    def text(self, chunks: Iterable[bytes] | None = None) -> Iterator[bytes]:
         """The whole document as plain JSON, in pieces."""
         before = jsontext.encode(self.header)[:-1] + b',"events":['
-        for chunk in self.chunks():  # There is at least one.
+        for chunk in self.chunks() if chunks is None else chunks:  # There is at least one.
             yield before + chunk[:-1].replace(b"\n", b",")
             before = b","
         yield b"]}"

@@ -13,6 +13,7 @@ from wakelog.bus.chain import pack
 from wakelog.bus.drafts import recording_suspended
 from wakelog.errors import Conflict, InvalidTrace
 from wakelog.journal import rows
+from wakelog.journal.keys import Keys
 from wakelog.journal.reader import StoredDocument
 from wakelog.journal.store import Batch, Segment, StoredSegment
 from wakelog.model import jsontext
@@ -45,12 +46,13 @@ def import_trace(
         tempfile.SpooledTemporaryFile(_SPOOL_IN_MEMORY_BYTES) as spool,
     ):
         job = _Import(pipeline, file, os.fspath(path))
-        count = 0
-        for count, batch in enumerate(job.new_batches(), 1):  # noqa: B007
+        count = size = 0
+        for batch in job.new_batches():
             pickle.dump(batch, spool)
+            count, size = count + 1, size + len(batch.row.body)
         if count:
-            pipeline.pseudonyms(job.result.run_id)
-            if pipeline.store.append(_unspooled(spool, count), sync=True).refused:
+            pipeline.quota.check(size)
+            if pipeline.store.append(_unspooled(spool, count), [job.keys.claim], sync=True).refused:
                 raise job.conflict("is being written by another process")
         return job.result
 
@@ -66,7 +68,8 @@ class _Import:
         self._file = file
         self._name = name
         self.result = Imported(file.header["run"]["run_id"])
-        self._pseudonyms = pipeline.pseudonyms(self.result.run_id, write=False)
+        self.keys = Keys.of(pipeline.store) or Keys()
+        self._pseudonyms = self.keys.pseudonyms(self.result.run_id, pipeline.settings.pseudonym_key)
         self._others = list(pipeline.store.segments(self.result.run_id))
 
     def conflict(self, problem: str) -> Conflict:

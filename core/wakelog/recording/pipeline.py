@@ -1,23 +1,34 @@
 """A pipeline: settings, plugins, a store and its writer. `wakelog.run` keeps some of its own."""
 
 import atexit
+import functools
 import os
 import weakref
 from collections.abc import Mapping
-from typing import Any, Self, Unpack
+from typing import TYPE_CHECKING, Any, Self, Unpack
+
+import msgspec
 
 from wakelog import settings as settings_module
 from wakelog.bus.chain import Chain
+from wakelog.bus.quota import Quota
 from wakelog.bus.writer import Writer
-from wakelog.journal.reader import Journal, program_name
-from wakelog.model.values import Pseudonyms
+from wakelog.journal import entries
+from wakelog.journal.keys import Keys
+from wakelog.journal.reader import Journal
+from wakelog.journal.store import Claim
 from wakelog.reading.trace import Progress, no_progress
+from wakelog.recording import segments
 from wakelog.recording.importing import Imported, import_trace
 from wakelog.recording.program import Program, this_program
 from wakelog.recording.scope import RunScope
-from wakelog.settings import Options
+from wakelog.recording.segments import Resume
+from wakelog.recording.snapshot import pseudonym_of
+from wakelog.settings import Options, Settings
 
-PSEUDONYM_KEY_NAME = "key:pseudonyms"
+if TYPE_CHECKING:
+    from wakelog.plugin.loading import Plugin
+
 _DEFAULT_PIPELINES_KEPT = 8
 
 _pipelines: weakref.WeakSet["Pipeline"] = weakref.WeakSet()
@@ -31,21 +42,19 @@ class Pipeline:
         from wakelog.plugin import loading
 
         self.settings = settings = settings_module.resolve(options)
-        filters, policies, observers = (
+        policies, observers = (
             [loading.load(kind, each, settings) for each in loading.chosen(settings, kind)]
-            for kind in ("filters", "policies", "observers")
+            for kind in ("policies", "observers")
         )
-        self.chain = Chain(settings.project, filters, policies, observers)
-        self.active_plugins = {
-            "filters": [plugin.name for plugin in filters],
-            "policies": [plugin.name for plugin in policies],
-        }
+        self.filters = functools.cache(functools.partial(_filters, settings))
+        self.filters(settings.pure_function_detail)
+        self.chain = Chain(settings.project, self.filters, policies, observers)
+        self.policy_facts = {"policies": [plugin.name for plugin in policies]}
         self.store = loading.open_store(settings, read_only=False)
         self.journal = Journal(self.store)
-        self.writer = Writer(self.chain, self.store)
-        self._program: Program | None = None
-        self._key = settings.pseudonym_key.encode() if settings.pseudonym_key else None
-        self._spare_key = os.urandom(32)
+        self.quota = Quota(settings.quota_bytes, self.store)
+        self.writer = Writer(self.chain, self.store, self.quota)
+        self._keys: Keys | None = None
         _pipelines.add(self)
 
     def __enter__(self) -> Self:
@@ -55,10 +64,16 @@ class Pipeline:
         self.close()
 
     def run(
-        self, name: str | None = None, *, metadata: Mapping[str, Any] | None = None
+        self,
+        name: str | None = None,
+        *,
+        metadata: Mapping[str, Any] | None = None,
+        resume: str | None = None,
+        accept_changed_program: bool = False,
     ) -> RunScope:
-        """A new run, even inside another."""
-        return RunScope(lambda: self, name, metadata, nests=False)
+        """A run of its own, even inside another."""
+        resuming = None if resume is None else Resume(resume, accept_changed_program)
+        return RunScope(lambda: self, name, metadata, resuming, nests=False)
 
     def close(self) -> None:
         """Sync all that is buffered and, unless a run is still open, let go of the journal."""
@@ -67,19 +82,25 @@ class Pipeline:
             self.store.close()
 
     def program(self) -> Program:
-        """This process's program, whose descriptor is in the journal from now on."""
-        if self._program is None:
-            program = this_program(self.settings.project, self.chain.sites.name)
-            self.store.keep(program_name(program.digest), program.descriptor)
-            self._program = program
-        return self._program
+        return this_program(self.settings.project, self.chain.sites.name)
 
-    def pseudonyms(self, run_id: str, *, write: bool = True) -> Pseudonyms:
-        """A journal gets its key at first use. Without `write`, that is left to a later call."""
-        if self._key is None and write:
-            self._key = self.store.keep(PSEUDONYM_KEY_NAME, self._spare_key)
-        key = self._key or self.store.fetch(PSEUDONYM_KEY_NAME) or self._spare_key
-        return Pseudonyms(key, run_id)
+    def prepare(self) -> Keys:
+        """Before each run, since the journal may be a new one: it gets keys, and our descriptor."""
+        keys = Keys.of(self.store)
+        if keys is None or keys != self._keys:
+            program = self.program()
+            described = Claim(entries.PROGRAM + program.digest, None, program.descriptor)
+            receipt = self.store.append((), [Keys().claim, described], sync=True)
+            self.quota.note(receipt.stored_bytes)
+            keys = self._keys = Keys(receipt.held[0] or b"")
+        return keys
+
+    def pseudonym(self, run_id: str, value: Any) -> str | None:
+        """What stands for `value` in a run. None if a part of the value cannot be read."""
+        pseudonyms = (Keys.of(self.store) or Keys()).pseudonyms(run_id, self.settings.pseudonym_key)
+        if not self.settings.pseudonym_key or any(self.store.segments(run_id)):
+            segments.check_pseudonyms(self.journal, run_id, pseudonyms)
+        return pseudonym_of(value, pseudonyms)
 
     def import_trace(
         self, path: str | os.PathLike[str], progress: Progress = no_progress
@@ -92,13 +113,16 @@ def run(
     name: str | None = None,
     *,
     metadata: Mapping[str, Any] | None = None,
+    resume: str | None = None,
+    accept_changed_program: bool = False,
     **options: Unpack[Options],
 ) -> RunScope:
     """Record a block as one run. Inside another run it is a nested scope, with that run's settings.
 
     `metadata` is recorded with the start, scrubbed like any captured value.
     """
-    return RunScope(lambda: default_pipeline(options), name, metadata, nests=True)
+    resuming = None if resume is None else Resume(resume, accept_changed_program)
+    return RunScope(lambda: default_pipeline(options), name, metadata, resuming, nests=not resume)
 
 
 def default_pipeline(options: Options) -> Pipeline:
@@ -121,6 +145,14 @@ def pipeline_for_stray_tool() -> Pipeline:
 
 def some_run_is_open() -> bool:
     return bool(_busy_pipelines())
+
+
+def _filters(settings: Settings, detail: str) -> list["Plugin"]:
+    """A resumed run keeps the level of detail that it began with."""
+    from wakelog.plugin import loading
+
+    settings = msgspec.structs.replace(settings, pure_function_detail=detail)
+    return [loading.load("filters", each, settings) for each in loading.chosen(settings, "filters")]
 
 
 def _busy_pipelines() -> list[Pipeline]:

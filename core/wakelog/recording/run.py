@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING, Any
 from wakelog.bus.barrier import Barrier, Waits
 from wakelog.bus.buffer import Buffer
 from wakelog.bus.drafts import Call, Draft
-from wakelog.journal.store import Segment
-from wakelog.model import jsontext, trace
+from wakelog.journal.keys import Keys
+from wakelog.model import trace
 from wakelog.model.jsontext import JsonObject
-from wakelog.recording import failures
+from wakelog.recording import failures, segments
 from wakelog.recording.details import close_scope
+from wakelog.recording.segments import Resume
 from wakelog.recording.snapshot import snapshot
 from wakelog.recording.targets import target
 
@@ -30,48 +31,85 @@ class Run:
     def __init__(self, pipeline: "Pipeline") -> None:
         self.id = f"run-{uuid.uuid4()}"
         self.pipeline = pipeline
+        self.segment_number = 0
+        self.keys: Keys
         self.open = False
         self.ending: JsonObject = {}  # The terminal's `status` and `reason`, once it has ended.
         # Held to start or end a tool and to end the run, so that no effect follows the terminal.
         self.lock = threading.RLock()
+
+    @property
+    def reference(self) -> JsonObject:
+        """The `touba-trace-reference-v1` of this segment, once it has ended."""
+        return self.pipeline.journal.reference(self.id, self.segment_number)
 
     def begin(
         self,
         name: str | None,
         metadata: Mapping[str, Any] | None = None,
         facts: JsonObject | None = None,
+        *,
+        resume: Resume | None = None,
+        despite_quota: bool = False,
     ) -> Call:
         """Draft the start, and return the call that stands for the run's own block."""
         pipeline, now = self.pipeline, time.time_ns()
-        program = pipeline.program()
-        entry = target(f"function:{program.module}/{'main' if name is None else name}")
-        entry_ref = pipeline.chain.sites.name(entry.ref)
-        identity = {
-            "run_id": self.id,
-            "air_schema_version": trace.AIR_SCHEMA_VERSION,
-            "air_digest": program.digest,
-            "module_ref": f"module:{program.module}",
-            "entry_ref": entry_ref,
-        }
-        if pipeline.settings.pure_function_detail == "calls":
-            identity["pure_function_detail"] = "calls"
-        header = jsontext.encode(trace.header_of(identity))
-        started_at = trace.timestamp(now // 1_000_000)
-        segment = Segment(self.id, 0, str(uuid.uuid4()), header, 0, started_at)
-        buffer = Buffer(pipeline.writer, segment, pipeline.pseudonyms(self.id))
-        root = Call(self, buffer, entry, None, None, now)
+        self.keys = pipeline.prepare()
+        if not despite_quota:
+            pipeline.quota.check()
+        buffer, resumed = self._open_segment(name, resume, trace.timestamp(now // 1_000_000))
+        root = Call(self, buffer, target(buffer.run["entry_ref"]), None, None, now)
         data = None if metadata is None else snapshot({"metadata": metadata}, buffer)
-        facts = {"entry_ref": entry_ref, **pipeline.active_plugins, **(facts or {})}
+        filters = pipeline.filters(buffer.run.get("pure_function_detail", "full"))
+        facts = {
+            "entry_ref": root.target.ref,
+            "filters": [plugin.name for plugin in filters],
+            **pipeline.policy_facts,
+            "pseudonym_check": buffer.pseudonyms.check,
+            **resumed,
+            **(facts or {}),
+        }
         buffer.drafts.append(Draft("run_started", now, root, data, facts))
         self.open = True
         pipeline.writer.adopt(buffer)
         return root
 
+    def _open_segment(
+        self, name: str | None, resume: Resume | None, at: str
+    ) -> tuple[Buffer, JsonObject]:
+        pipeline, journal = self.pipeline, self.pipeline.journal
+        if resume is None:
+            segment, facts = segments.first_segment(self._identity(name), at), JsonObject()
+        else:
+            segment, facts = segments.next_segment(journal, resume, pipeline.program().digest, at)
+        self.id, self.segment_number = segment.run_id, segment.number
+        pseudonyms = self.keys.pseudonyms(self.id, pipeline.settings.pseudonym_key)
+        if resume is not None:
+            segments.check_pseudonyms(journal, self.id, pseudonyms)
+        return Buffer(pipeline.writer, segment, pseudonyms), facts
+
+    def _identity(self, name: str | None) -> JsonObject:
+        program = self.pipeline.program()
+        entry_ref = f"function:{program.module}/{'main' if name is None else name}"
+        identity = {
+            "run_id": self.id,
+            "air_schema_version": trace.AIR_SCHEMA_VERSION,
+            "air_digest": program.digest,
+            "module_ref": f"module:{program.module}",
+            "entry_ref": self.pipeline.chain.sites.name(entry_ref),
+        }
+        if self.pipeline.settings.pure_function_detail == "calls":
+            identity["pure_function_detail"] = "calls"
+        return identity
+
 
 def await_start(root: Call) -> Waits:
     """A run that cannot be written does not start."""
-    yield Barrier(root.buffer, sync=False)
-    root.buffer.raise_if_failed()
+    buffer = root.buffer
+    yield Barrier(buffer, sync=False)
+    if buffer.error and buffer.error.code == "TraceRunNotOwned" and buffer.segment.number:
+        raise segments.held_elsewhere(root.run.id)  # Another process resumed it first.
+    buffer.raise_if_failed()
 
 
 def draft_end(root: Call, error: BaseException | None) -> None:

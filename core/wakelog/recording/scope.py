@@ -12,6 +12,7 @@ from wakelog.recording import run as runs
 from wakelog.recording.calls import draft_failure, draft_return
 from wakelog.recording.context import enclosing
 from wakelog.recording.run import Run
+from wakelog.recording.segments import Resume
 from wakelog.recording.snapshot import snapshot
 from wakelog.recording.targets import target
 
@@ -27,12 +28,14 @@ class RunScope:
         pipeline: Callable[[], "Pipeline"],
         name: str | None,
         metadata: Mapping[str, Any] | None,
+        resume: Resume | None,
         *,
         nests: bool,
     ) -> None:
         self._pipeline = pipeline
         self._name = name
         self._metadata = metadata
+        self._resume = resume
         self._nests = nests
         self._call: Call | None = None
         self._outer: Call | Literal[False] | None = None
@@ -72,7 +75,7 @@ class RunScope:
             run = Run(self._pipeline())
         else:
             run = Run(self._pipeline())
-            self._call = run.begin(self._name, self._metadata)
+            self._call = run.begin(self._name, self._metadata, resume=self._resume)
             waits = runs.await_start(self._call)
         if self._call is not None:
             current.set(self._call)

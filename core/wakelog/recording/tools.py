@@ -15,7 +15,7 @@ from wakelog.recording import run as runs
 from wakelog.recording.arguments import described
 from wakelog.recording.calls import Recorder, draft_failure
 from wakelog.recording.context import enclosing
-from wakelog.recording.pipeline import Pipeline, pipeline_for_stray_tool, some_run_is_open
+from wakelog.recording.pipeline import pipeline_for_stray_tool, some_run_is_open
 from wakelog.recording.run import Run
 from wakelog.recording.snapshot import copied, encoded, snapshot
 
@@ -40,10 +40,16 @@ class ToolRecorder(Recorder):
             return None
         pipeline = parent.run.pipeline if parent else pipeline_for_stray_tool()
         facts = {"detached": True} if some_run_is_open() else None
-        return self._start_in(self._own_run(pipeline, facts), named, _LoneCall)
+        root = Run(pipeline).begin(self._run_name, facts=facts)
+        return self._start_in(root, named, _LoneCall)
 
     def admit(self, call: Call) -> Waits:
-        yield Barrier(call.buffer, sync=True)
+        try:
+            call.run.pipeline.quota.check()
+        except StorageError as error:
+            call.buffer.fail(error)
+        else:
+            yield Barrier(call.buffer, sync=True)
         call.buffer.raise_if_failed()
         call.dispatched = True
 
@@ -93,8 +99,9 @@ class ToolRecorder(Recorder):
             buffer.drafts.append(Draft("call_started", now, call, text))
         return call
 
-    def _own_run(self, pipeline: Pipeline, facts: JsonObject | None) -> Call:
-        return Run(pipeline).begin(trace.short_name(self._target.ref), facts=facts)
+    @property
+    def _run_name(self) -> str:
+        return trace.short_name(self._target.ref)
 
     def _keep_outcome(self, call: Call, error: BaseException | None) -> Iterable[Barrier]:
         if isinstance(call, _LoneCall) and call.parent:
@@ -106,7 +113,8 @@ class ToolRecorder(Recorder):
 
     def _late(self, call: Call, result: Any, error: BaseException | None) -> Waits:
         """The tool outlived its run, whose trace is closed. Its outcome gets a run of its own."""
-        root = self._own_run(call.run.pipeline, {"detached": True, "outlived_run_id": call.run.id})
+        origin = {"detached": True, "outlived_run_id": call.run.id}
+        root = Run(call.run.pipeline).begin(self._run_name, facts=origin, despite_quota=True)
         facts = {
             "tool_ref": call.run.pipeline.chain.sites.name(self._target.ref),
             "phase": "post_validation" if error is None else "dispatch",

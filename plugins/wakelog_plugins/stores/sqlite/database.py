@@ -4,7 +4,6 @@ import os
 import random
 import sqlite3
 import stat
-import tempfile
 import threading
 import time
 from collections.abc import Callable
@@ -13,12 +12,13 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from wakelog import StorageError
-from wakelog.plugin import sync_folder
+from wakelog.plugin import created_when_complete, sync_folder
 from wakelog_plugins.stores.sqlite import schema
 
 T = TypeVar("T")
 
 _WAL_LIMIT_BYTES = 8 * 1024 * 1024
+_NAP_SECONDS = 0.002
 _jitter = random.SystemRandom()  # Not the shared generator, which the user may have seeded.
 _CODES = {
     sqlite3.SQLITE_BUSY: "TraceStorageBusy",
@@ -32,8 +32,16 @@ _CODES = {
 class Database:
     """One lazily opened connection. No cursor outlives a call, so readers never pin the WAL."""
 
-    def __init__(self, path: Path, read_only: bool, busy_timeout_seconds: float) -> None:
+    def __init__(
+        self,
+        path: Path,
+        read_only: bool,
+        busy_timeout_seconds: float,
+        when_replaced: Callable[[], None],
+    ) -> None:
         self.path = path
+        self._name = str(path)
+        self._when_replaced = when_replaced
         self.lock = threading.RLock()
         self._read_only = read_only
         self._busy_timeout_seconds = busy_timeout_seconds
@@ -42,7 +50,7 @@ class Database:
         self._synchronous: bool | None = None
 
     def read(self, query: str, *parameters: object) -> list[Any]:
-        if not self._read_only and not os.path.lexists(self.path):
+        if not (self._read_only or self._connection or os.path.lexists(self.path)):
             return []  # Only a write creates the journal.
         return self.attempt(lambda connection: connection.execute(query, parameters).fetchall())
 
@@ -67,19 +75,35 @@ class Database:
         while True:
             try:
                 with self.lock:
-                    return work(self._connection or self._connect())
+                    return work(self._current())
             except (sqlite3.Error, OSError, UnicodeError) as error:
                 waited = time.monotonic() - started
                 if _code_of(error) != sqlite3.SQLITE_BUSY or waited > self._busy_timeout_seconds:
                     raise self._typed(error) from error
-            time.sleep(_jitter.uniform(0.0002, 0.002 if waited < 1 else 0.02))
+            time.sleep(_jitter.uniform(_NAP_SECONDS / 10, _NAP_SECONDS))
 
-    def was_replaced(self) -> bool:
-        """SQLite would go on writing to a deleted file, and nobody would ever read that."""
-        try:
-            return self._connection is not None and self.path.stat().st_ino != self._inode
-        except OSError:
-            return True
+    def give_way(self) -> None:
+        """Between the transactions of a long job: longer than a waiting writer naps."""
+        time.sleep(2 * _NAP_SECONDS)
+
+    def shrink(self) -> None:
+        """Return free pages to the file system, a few megabytes at a time."""
+        while self.read("PRAGMA freelist_count")[0][0] and self.read("PRAGMA auto_vacuum")[0][0]:
+            self.attempt(
+                lambda connection: connection.executescript("PRAGMA incremental_vacuum(1000)")
+            )
+            self.give_way()
+        self.read("PRAGMA wal_checkpoint(TRUNCATE)")
+
+    def _current(self) -> sqlite3.Connection:
+        """SQLite would go on using a deleted or replaced file, which nobody would ever read."""
+        with suppress(OSError):
+            if self._connection is not None and os.stat(self._name).st_ino == self._inode:  # noqa: PTH116
+                return self._connection
+        if self._connection is not None:
+            self.close()
+            self._when_replaced()
+        return self._connect()
 
     def close(self) -> None:
         with self.lock:
@@ -100,8 +124,9 @@ class Database:
                     self.path.chmod(0o600)
                 schema.migrate(connection, self.path)
                 connection.execute(f"PRAGMA journal_size_limit = {_WAL_LIMIT_BYTES}")
-            elif schema.version_of(connection, self.path) == 0:
-                raise schema.not_a_journal(self.path)
+            else:
+                connection.execute("PRAGMA query_only = ON")
+                schema.check_readable(connection, self.path)
         except BaseException:
             connection.close()
             raise
@@ -111,9 +136,10 @@ class Database:
     def _mode(self) -> str:
         if not self._read_only:
             return "mode=rw"
-        # WAL readers need side files. Where none can be made, no writer can be at work either.
-        frozen = not os.access(self.path.parent, os.W_OK) and not Path(f"{self.path}-wal").exists()
-        return "immutable=1" if frozen else "mode=ro"
+        if Path(f"{self.path}-wal").exists():
+            return "mode=ro"
+        # No writer is at work. Only a connection that may write removes the side files it makes.
+        return "mode=rw" if os.access(self.path.parent, os.W_OK) else "immutable=1"
 
     def _typed(self, error: Exception) -> StorageError:
         if isinstance(error, FileNotFoundError) and self._read_only:
@@ -149,17 +175,12 @@ def _open(path: Path, mode: str) -> sqlite3.Connection:
 def _create(path: Path) -> None:
     """Build the journal aside and link it in, so that nobody ever finds half of one."""
     _make_private_folder(path.parent)
-    descriptor, name = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
-    os.close(descriptor)
-    draft = Path(name)
-    try:
-        with closing(_open(draft, "mode=rw")) as connection:
-            schema.migrate(connection, draft)
-        with suppress(FileExistsError):  # Another process was faster.
-            path.hardlink_to(draft)
-    finally:
-        draft.unlink()
-    sync_folder(path.parent)
+    with (
+        suppress(FileExistsError),  # Another process was faster.
+        created_when_complete(path) as draft,
+        closing(_open(draft, "mode=rw")) as connection,
+    ):
+        schema.migrate(connection, draft)
 
 
 def _make_private_folder(folder: Path) -> None:

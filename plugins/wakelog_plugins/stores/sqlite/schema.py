@@ -33,7 +33,7 @@ MIGRATIONS: list[tuple[str, ...]] = [
             body BLOB NOT NULL,
             UNIQUE (segment, end_index)
         )""",
-        "CREATE TABLE named (name TEXT PRIMARY KEY, value BLOB NOT NULL)",
+        "CREATE TABLE entries (name TEXT PRIMARY KEY, value BLOB NOT NULL) WITHOUT ROWID",
         "CREATE TABLE usage (stored_bytes INTEGER NOT NULL, commits INTEGER NOT NULL)",
         "INSERT INTO usage VALUES (0, 0)",
     ),
@@ -54,6 +54,12 @@ def version_of(connection: sqlite3.Connection, path: Path) -> int:
         problem = f"has journal format {version}, and this Wakelog knows up to {len(MIGRATIONS)}"
         raise StorageError(f"{path} {problem}; upgrade Wakelog", "TraceStorageFormatInvalid")
     return int(version)
+
+
+def check_readable(connection: sqlite3.Connection, path: Path) -> None:
+    """A reader changes nothing, so the queries must also hold for each older version."""
+    if version_of(connection, path) == 0:
+        raise not_a_journal(path)
 
 
 def migrate(connection: sqlite3.Connection, path: Path) -> None:

@@ -1,21 +1,24 @@
 """The store protocol, in SQL."""
 
+import functools
+import itertools
 import os
 import sqlite3
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from msgspec.structs import astuple, replace
 
-from wakelog.plugin import Batch, Receipt, Row, Segment, StoredSegment, pause_around_forks
+from wakelog.plugin import Batch, Claim, Receipt, Row, Segment, StoredSegment, pause_around_forks
 from wakelog_plugins.stores.sqlite.database import Database
 from wakelog_plugins.stores.sqlite.owners import Owners
 
 _SEGMENTS_AT_ONCE = 1000
 _BYTES_AT_ONCE = 256 * 1024
+_RUNS_REMOVED_AT_ONCE = 100
 
 _END_INDEX = """coalesce(
     (SELECT max(end_index) FROM batches WHERE segment = segments.id), start_index)"""
@@ -34,19 +37,29 @@ _APPEND = f"""
     WHERE run_id = ? AND number = ? AND segment_id = ? AND {_END_INDEX} = ?
         AND state = CASE WHEN imported THEN 'interrupted' ELSE 'recording' END AND owner IS ?"""
 _END = f"UPDATE segments SET state = ?, ended_at = ?, owner = NULL WHERE id = {_SEGMENT_KEY}"
-_KEEP = "INSERT OR IGNORE INTO named VALUES (?, ?)"
+_ENTRY = "SELECT CAST(value AS BLOB) FROM entries WHERE name = ?"
+_ENTRIES = """
+    SELECT name, CAST(value AS BLOB) FROM entries WHERE name >= ? AND name < ? || x'ff'
+    ORDER BY name LIMIT ?"""
+_RUN_BYTES = """
+    SELECT coalesce(sum(length(body)), 0) FROM batches
+    WHERE segment IN (SELECT id FROM segments WHERE run_id = ?)"""
+# The count gives an empty commit a page to write; without one it would not sync.
+_USAGE = "UPDATE usage SET stored_bytes = stored_bytes + ?, commits = commits + 1"
+_STORED_BYTES = "SELECT stored_bytes FROM usage"
 
 
 class SqliteStore:
     def __init__(self, path: Path, read_only: bool, busy_timeout_seconds: float) -> None:
-        self._database = Database(path, read_only, busy_timeout_seconds)
         self._owners = Owners(path)
-        self._kept: dict[str, bytes] = {}
+        self._database = Database(path, read_only, busy_timeout_seconds, self._owners.release)
         pause_around_forks(self)
         if read_only:
             self._database.attempt(lambda _: None)
 
-    def append(self, batches: Iterable[Batch], *, sync: bool) -> Receipt:
+    def append(
+        self, batches: Iterable[Batch], claims: Sequence[Claim] = (), *, sync: bool
+    ) -> Receipt:
         def work(connection: sqlite3.Connection) -> Receipt:
             refused: set[str] = set()
             added_bytes = 0
@@ -57,13 +70,13 @@ class SqliteStore:
                     added_bytes += len(batch.row.body)
                 elif not self._holds(connection, batch):
                     refused.add(batch.segment.run_id)
-            # The count gives an empty commit a page to write; without one it would not sync.
-            usage = "UPDATE usage SET stored_bytes = stored_bytes + ?, commits = commits + 1"
-            connection.execute(usage, (added_bytes,))
-            return Receipt(frozenset(refused))
+            held = [_try(connection, claim, claim.run_id not in refused) for claim in claims]
+            if sync or added_bytes:
+                connection.execute(_USAGE, (added_bytes,))
+            return Receipt(
+                frozenset(refused), held, connection.execute(_STORED_BYTES).fetchone()[0]
+            )
 
-        if self._database.was_replaced():
-            self._start_afresh()
         return self._database.write(work, sync=sync)
 
     def _append(self, connection: sqlite3.Connection, batch: Batch) -> bool:
@@ -104,21 +117,15 @@ class SqliteStore:
         key = (batch.segment.run_id, batch.segment.number, batch.row.end_index)
         return bool(connection.execute(query, key).fetchone() == (batch.row.digest,))
 
-    def _start_afresh(self) -> None:
-        """The file is gone. Open runs will be refused; new ones need their key and program."""
-        self.close()
-        for name, value in self._kept.items():
-            self.keep(name, value)
-
-    def segments(self, run_id: str | None = None) -> Iterator[StoredSegment]:
+    def segments(self, run_id: str | None = None, after: int = 0) -> Iterator[StoredSegment]:
         if run_id is not None:
-            query = f"{_SEGMENTS} WHERE run_id = ? ORDER BY number"
-            yield from map(self._stored, self._database.read(query, run_id))
+            query = f"{_SEGMENTS} WHERE run_id = ? AND id > ? ORDER BY number"
+            yield from map(self._stored, self._database.read(query, run_id, after))
             return
-        query, last = f"{_SEGMENTS} WHERE id > ? ORDER BY id LIMIT {_SEGMENTS_AT_ONCE}", 0
-        while found := self._database.read(query, last):
+        query = f"{_SEGMENTS} WHERE id > ? ORDER BY id LIMIT {_SEGMENTS_AT_ONCE}"
+        while found := self._database.read(query, after):
             yield from map(self._stored, found)
-            last = found[-1][0]
+            after = found[-1][0]
 
     def _stored(self, cells: Any) -> StoredSegment:
         died = cells[2] == "recording" and not self._owners.is_alive(cells[1])
@@ -127,22 +134,23 @@ class SqliteStore:
         state, ended_at, end_index = cells[2:5]
         segment = replace(Segment(*cells[5:]), imported=bool(cells[-1]))
         if died and state == "recording":
-            return StoredSegment(segment, end_index, "interrupted", ended_at)
-        return StoredSegment(segment, end_index, state, ended_at)
+            return StoredSegment(segment, cells[0], end_index, "interrupted", ended_at)
+        return StoredSegment(segment, cells[0], end_index, state, ended_at)
 
     def rows(self, segment: Segment, from_index: int) -> Iterator[Row]:
         def some(connection: sqlite3.Connection) -> list[Row]:
             rows, size = [], 0
             cursor = connection.execute(_ROWS, (segment.run_id, segment.number, from_index))
-            while size < _BYTES_AT_ONCE and (cells := cursor.fetchone()):
+            while size < wanted_bytes and (cells := cursor.fetchone()):
                 rows.append(Row(*cells))
-                size += len(rows[-1].body)
+                size += 1 + len(rows[-1].body)
             cursor.close()
             return rows
 
+        wanted_bytes = 1  # Often the first row is all that is wanted.
         while rows := self._database.attempt(some):
             yield from rows
-            from_index = rows[-1].end_index
+            from_index, wanted_bytes = rows[-1].end_index, _BYTES_AT_ONCE
 
     def find_runs(self, prefix: str, limit: int) -> list[str]:
         if not prefix and limit == 1:
@@ -153,16 +161,44 @@ class SqliteStore:
             found = self._database.read(query, prefix, prefix, limit)
         return [run_id for (run_id,) in found]
 
-    def keep(self, name: str, value: bytes) -> bytes:
-        if (kept := self.fetch(name)) is None:
-            self._database.write(lambda db: db.execute(_KEEP, (name, value)).close(), sync=True)
-            kept = self.fetch(name) or value
-        self._kept[name] = kept
-        return kept
+    def entries(self, prefix: str) -> Iterator[tuple[str, bytes]]:
+        start, limit = prefix, 1  # Often the first is all that is wanted.
+        while found := self._database.read(_ENTRIES, start, prefix, limit):
+            yield from found
+            start, limit = found[-1][0] + "\0", _SEGMENTS_AT_ONCE
 
-    def fetch(self, name: str) -> bytes | None:
-        found = self._database.read("SELECT CAST(value AS BLOB) FROM named WHERE name = ?", name)
-        return found[0][0] if found else None
+    def stored_bytes(self, run_id: str | None = None) -> int:
+        arguments = (_STORED_BYTES,) if run_id is None else (_RUN_BYTES, run_id)
+        return sum(size for (size,) in self._database.read(*arguments))
+
+    def remove(self, runs: Iterable[Sequence[StoredSegment]]) -> list[str]:
+        """In short transactions, so that live writers get their turns."""
+        removed, remaining = [], iter(runs)
+        while some := list(itertools.islice(remaining, _RUNS_REMOVED_AT_ONCE)):
+            removed += self._database.write(functools.partial(self._remove, some), sync=True)
+            self._database.give_way()
+        self._database.shrink()
+        return removed
+
+    def _remove(
+        self, runs: list[Sequence[StoredSegment]], connection: sqlite3.Connection
+    ) -> list[str]:
+        removed = []
+        for segments in runs:
+            run_id = segments[0].segment.run_id
+            if set(self.segments(run_id)) == set(segments):
+                connection.execute(_USAGE, (-self.stored_bytes(run_id),))
+                positions = [(each.position,) for each in segments]
+                connection.executemany("DELETE FROM batches WHERE segment = ?", positions)
+                connection.executemany("DELETE FROM segments WHERE id = ?", positions)
+                removed.append(run_id)
+        return removed
+
+    def identity(self) -> str:
+        return self._database.attempt(lambda _: self._owners.claim())
+
+    def is_alive(self, identity: str) -> bool:
+        return self._owners.is_alive(identity)
 
     def close(self) -> None:
         with self._database.lock:
@@ -179,3 +215,14 @@ class SqliteStore:
         if os.getpid() != parent:
             self._database.lock = threading.RLock()
             self._owners.forget()
+
+
+def _try(connection: sqlite3.Connection, claim: Claim, allowed: bool) -> bytes | None:
+    held: bytes | None = (connection.execute(_ENTRY, (claim.name,)).fetchone() or [None])[0]
+    if not allowed or held != claim.expected or held == claim.value:
+        return held
+    if claim.value is None:
+        connection.execute("DELETE FROM entries WHERE name = ?", (claim.name,))
+    else:
+        connection.execute("REPLACE INTO entries VALUES (?, ?)", (claim.name, claim.value))
+    return claim.value

@@ -1,0 +1,175 @@
+"""`wakelog trace`: references, pages, archives, verification and seals."""
+
+import re
+from contextlib import ExitStack
+from pathlib import Path
+
+import click
+import msgspec
+
+from wakelog import settings
+from wakelog.cli import options, terminal
+from wakelog.errors import InvalidReference
+from wakelog.journal import archiving, pages, verification
+from wakelog.journal.opening import open_journal
+from wakelog.journal.reader import Journal
+from wakelog.journal.store import Store
+from wakelog.model import jsontext
+from wakelog.model.trace import State
+
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
+_EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+
+
+@click.group()
+def trace() -> None:
+    """Read pages of a run, and archive, verify or seal the journal."""
+
+
+@trace.command()
+@options.trace_argument
+@options.segment_option
+@options.store_option
+def reference(trace_name: str, segment: int | None, store: str | None) -> None:
+    """Print the reference of a segment that has ended; the latest by default."""
+    if Path(trace_name).is_file():
+        raise click.UsageError("a reference points into a journal; import the file first")
+    with open_journal(store) as journal:
+        terminal.print_json(journal.reference(journal.find(trace_name), segment))
+
+
+@trace.command()
+@click.option("--reference-json", required=True, metavar="JSON", help="The whole reference.")
+@click.option("--after", type=int, metavar="N", help="The `next` of the page before.")
+@click.option("--limit", type=click.IntRange(1, pages.MAX_PAGE_EVENTS), default=100, metavar="N")
+@options.store_option
+def read(reference_json: str, after: int | None, limit: int, store: str | None) -> None:
+    """Print one page of a segment's events."""
+    text = reference_json.encode(errors="replace")
+    if len(text) > pages.MAX_REFERENCE_BYTES:
+        raise InvalidReference(f"a reference has at most {pages.MAX_REFERENCE_BYTES:,} bytes")
+    try:
+        wanted = jsontext.decode(text)
+    except (ValueError, RecursionError):
+        raise InvalidReference("--reference-json is not JSON") from None
+    with open_journal(store) as journal:
+        terminal.print_json(journal.page(wanted, after, limit))
+
+
+def _age(context: click.Context, parameter: click.Parameter, text: str | None) -> float | None:
+    if text is None:
+        return None
+    if not (match := re.fullmatch(r"([0-9]+(?:\.[0-9]+)?)([smhd])", text)):
+        raise click.BadParameter("give a number and a unit (s, m, h or d), such as 30d")
+    return float(match[1]) * _SECONDS[match[2]]
+
+
+@trace.command()
+@click.option("--destination", type=options.OUTPUT_FILE, help="A new file for the archive.")
+@click.option("--apply", is_flag=True, help="Write the archive, then release its runs.")
+@click.option(
+    "--state",
+    "states",
+    type=click.Choice(["paused", "failed", "interrupted", "cancelled", "stopped"]),
+    multiple=True,
+    help="Also take runs in this state. Needs --older-than. Repeatable.",
+)
+@click.option("--older-than", callback=_age, metavar="AGE", help="Such as 30d or 12h.")
+@options.store_option
+def archive(
+    destination: Path | None,
+    apply: bool,
+    states: tuple[State, ...],
+    older_than: float | None,
+    store: str | None,
+) -> None:
+    """Move succeeded runs to an archive. Without --apply, only say how much would go."""
+    if apply and destination is None:
+        raise click.UsageError("--apply needs --destination")
+    if states and older_than is None:
+        raise click.UsageError("--state needs --older-than")
+    options.check_output(destination, options.settings_here(store).store)
+    with options.writable_journal(store) if apply else open_journal(store) as journal:
+        selection = archiving.select(journal, states, older_than)
+        if selection.held_by_cursors:
+            held = f"{selection.held_by_cursors:,} run(s) stay until every cursor has them"
+            terminal.tell(f"{held}; see `wakelog cursors`")
+        if destination is None or not apply:
+            return terminal.print_json(archiving.preview(journal, selection.runs))
+        with terminal.progress("Archiving") as progress:
+            reply = archiving.archive(journal, selection.runs, destination, _new_file, progress)
+    return terminal.print_json(reply)
+
+
+def _new_file(path: Path) -> Store:
+    from wakelog.plugin import loading
+
+    return loading.open_store(settings.resolve({"store": path}), read_only=False)
+
+
+@trace.command()
+@click.option("--seal", "seal_file", type=_EXISTING_FILE, help="Also find what was removed.")
+@click.option("--public-key", metavar="HEX", help="The key that must have signed the seal.")
+@click.option(
+    "--archive", "archives", type=_EXISTING_FILE, multiple=True, help="One that was moved."
+)
+@options.store_option
+def verify(
+    seal_file: Path | None, public_key: str | None, archives: tuple[Path, ...], store: str | None
+) -> None:
+    """Recompute every digest. Exits with 1 at the first bad run, and names the place."""
+    if seal_file is None and (public_key or archives):
+        raise click.UsageError("--public-key and --archive need --seal")
+    with open_journal(store) as journal:
+        verified = _verified(journal)
+        counts = f"{verified.run_count:,} runs and {verified.event_count:,} events are unchanged"
+        if seal_file is None:
+            lines = [counts, "completeness is unproven: only --seal shows that nothing was removed"]
+        else:
+            lines = [counts, *_check_seal(journal, seal_file, public_key, archives)]
+    terminal.print_lines(lines)
+
+
+def _check_seal(
+    journal: Journal, file: Path, public_key: str | None, archives: tuple[Path, ...]
+) -> list[str]:
+    from wakelog.journal import seals
+
+    seal = seals.read(file, public_key)
+    paths = [path for path in (*archiving.known_archives(journal), *archives) if path.is_file()]
+    with ExitStack() as stack:
+        found = seals.check(seal, journal, [stack.enter_context(open_journal(p)) for p in paths])
+    return [
+        f"all that was sealed at {seal.sealed_at} is there: "
+        f"{found.present_count:,} runs in the journal, {found.archived_count:,} in archives",
+        f"signed by {seal.public_key}" + ("" if public_key else "; pin that with --public-key"),
+    ]
+
+
+@trace.command()
+@click.option("--out", type=options.OUTPUT_FILE, help="Default: stdout.")
+@click.option(
+    "--key",
+    type=options.OUTPUT_FILE,
+    help="An Ed25519 key in PEM form, created if absent. Default: in your configuration folder.",
+)
+@options.store_option
+def seal(out: Path | None, key: Path | None, store: str | None) -> None:
+    """Verify the journal and sign its heads. Keep the seal where its writers cannot reach."""
+    from wakelog.journal import seals
+
+    options.check_output(out, options.settings_here(store).store)
+    key = key or Path(click.get_app_dir("wakelog")) / "seal-key.pem"
+    if out is not None and out.resolve() == key.resolve():
+        raise click.UsageError(f"{out} is the key itself; choose another file")
+    with open_journal(store) as journal:
+        verified = _verified(journal)
+    made = seals.make(verified.heads, key)
+    with options.output_to(out) as file:
+        file.write(msgspec.json.encode(made) + b"\n")
+    terminal.tell(f"sealed {verified.run_count:,} runs with the public key {made.public_key}")
+
+
+def _verified(journal: Journal) -> verification.Verified:
+    with terminal.progress("Verifying") as progress:
+        return verification.verify(journal, progress)

@@ -1,0 +1,134 @@
+"""Archival: copy ended runs to a new journal file, verify that, and only then release them."""
+
+import errno
+import os
+import time
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+
+from wakelog.errors import StorageError
+from wakelog.files import created_when_complete
+from wakelog.journal import cursors, entries, rows
+from wakelog.journal.reader import Journal, StoredDocument
+from wakelog.journal.store import Batch, Claim, Store, StoredSegment
+from wakelog.journal.verification import verify
+from wakelog.model.jsontext import JsonObject
+from wakelog.model.trace import State, timestamp
+from wakelog.reading.trace import Progress, no_progress
+
+
+@dataclass
+class Selection:
+    runs: list[list[StoredSegment]]
+    held_by_cursors: int = 0
+
+
+def select(
+    journal: Journal, also_states: Collection[State] = (), older_than_seconds: float | None = None
+) -> Selection:
+    """The succeeded runs, and those in `also_states`, that every cursor has delivered."""
+    selection = Selection([])
+    all_cursors = cursors.cursors(journal.store)
+    for segments in journal.segments_by_run():
+        if segments[-1].state not in ("succeeded", *also_states):
+            continue
+        if any(each.state == "recording" for each in segments):
+            continue
+        if older_than_seconds is not None and not _is_older(
+            journal, segments[-1], older_than_seconds
+        ):
+            continue
+        if all(cursor.has_delivered(each) for cursor in all_cursors for each in segments):
+            selection.runs.append(segments)
+        else:
+            selection.held_by_cursors += 1
+    return selection
+
+
+def preview(journal: Journal, runs: Sequence[Sequence[StoredSegment]]) -> JsonObject:
+    return {
+        "schema_version": "touba-trace-retention-v1",
+        "status": "preview",
+        "segments": sum(map(len, runs)),
+        "bytes": sum(journal.store.stored_bytes(run[0].segment.run_id) for run in runs),
+    }
+
+
+def archive(
+    journal: Journal,
+    runs: Sequence[Sequence[StoredSegment]],
+    destination: Path,
+    open_file: Callable[[Path], Store],
+    progress: Progress = no_progress,
+) -> JsonObject:
+    """A run that was resumed meanwhile stays in the journal. Keys and effects never leave it."""
+    if os.path.lexists(destination):
+        raise FileExistsError(
+            errno.EEXIST, "exists already; an archive needs a new file", destination
+        )
+    if not runs:
+        return preview(journal, runs)
+    with created_when_complete(destination) as draft:
+        with closing(open_file(draft)) as store:
+            _copy(journal, runs, store, progress)
+        with Journal(open_file(draft)) as copy:
+            sizes = _verified_sizes(copy, runs)
+    name = f"{entries.ARCHIVE}{time.time_ns()}"
+    entries.swap(journal.store, name, None, os.fsencode(destination.resolve()))
+    released = set(journal.store.remove(runs))
+    return {
+        **preview(journal, ()),
+        "status": "archived",
+        "segments": sum(len(run) for run in runs if run[0].segment.run_id in released),
+        "bytes": sum(sizes[run_id] for run_id in released),
+        "archive": str(destination.resolve()),
+    }
+
+
+def known_archives(journal: Journal) -> list[Path]:
+    """Where this journal's archives were written, oldest first."""
+    return [Path(os.fsdecode(path)) for _, path in journal.store.entries(entries.ARCHIVE)]
+
+
+def _copy(
+    journal: Journal, runs: Sequence[Sequence[StoredSegment]], target: Store, progress: Progress
+) -> None:
+    digests = set()
+    for done, segments in enumerate(runs):
+        for stored in sorted(segments, key=lambda each: each.segment.number):
+            document = StoredDocument(journal.store, stored)
+            digests.add(document.header["run"]["air_digest"])
+            target.append(_batches(document), sync=False)
+        progress(done + 1, len(runs))
+    names = (entries.PROGRAM + digest for digest in filter(None, digests))
+    claims = [Claim(name, None, entries.fetch(journal.store, name)) for name in names]
+    target.append((), claims, sync=True)
+
+
+def _batches(document: StoredDocument) -> Iterator[Batch]:
+    """The rows go over as they are, so references and seals hold in the copy."""
+    stored = document.stored
+    unfinished: State = "interrupted" if stored.segment.imported else "recording"
+    for row, _ in document.rows():
+        if row.end_index < stored.end_index:
+            yield Batch(stored.segment, row, unfinished)
+        else:
+            yield Batch(stored.segment, row, stored.state, stored.ended_at)
+
+
+def _verified_sizes(copy: Journal, runs: Sequence[Sequence[StoredSegment]]) -> dict[str, int]:
+    copied = {(head.run_id, head.number, head.end_index) for head in verify(copy).heads}
+    wanted = {(s.segment.run_id, s.segment.number, s.end_index) for run in runs for s in run}
+    if copied != wanted:
+        raise StorageError("the archive differs from the journal", "TraceStorageCorrupt")
+    return {run_id: copy.store.stored_bytes(run_id) for run_id, _, _ in wanted}
+
+
+def _is_older(journal: Journal, last: StoredSegment, seconds: float) -> bool:
+    """By the time of its last event. A run without times has no age."""
+    at = last.ended_at
+    if at is None:
+        at = rows.last_event(StoredDocument(journal.store, last).last_row()[1]).get("observed_at")
+    return at is not None and at <= timestamp(max(int((time.time() - seconds) * 1000), 0))

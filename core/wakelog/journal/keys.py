@@ -1,0 +1,33 @@
+"""A journal's two secret keys: one for pseudonyms, one for effects. No export holds either."""
+
+import os
+from dataclasses import dataclass, field
+
+from wakelog.journal import entries
+from wakelog.journal.store import Claim, Store
+from wakelog.model.values import Pseudonyms
+
+_KEY_BYTES = 32
+
+
+@dataclass(frozen=True)
+class Keys:
+    secret: bytes = field(default_factory=lambda: os.urandom(2 * _KEY_BYTES), repr=False)
+
+    @classmethod
+    def of(cls, store: Store) -> "Keys | None":
+        """None until a run or an import has given the journal its keys."""
+        secret = entries.fetch(store, entries.KEYS)
+        return None if secret is None else cls(secret)
+
+    @property
+    def claim(self) -> Claim:
+        return Claim(entries.KEYS, None, self.secret)
+
+    @property
+    def effect_key(self) -> bytes:
+        return self.secret[_KEY_BYTES:]
+
+    def pseudonyms(self, run_id: str, supplied_key: str | None) -> Pseudonyms:
+        key = supplied_key.encode() if supplied_key else self.secret[:_KEY_BYTES]
+        return Pseudonyms(key, run_id)

@@ -1,0 +1,131 @@
+"""Seals: signed statements of a journal's heads. Kept elsewhere, they show what was taken away."""
+
+import os
+import time
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+
+from wakelog.errors import StorageError, WakelogError
+from wakelog.files import created_when_complete
+from wakelog.journal.reader import Journal
+from wakelog.journal.verification import Head, verify_run
+from wakelog.model import jsontext
+from wakelog.model.trace import timestamp
+
+try:
+    from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
+    from cryptography.hazmat.primitives import serialization
+    from cryptography.hazmat.primitives.asymmetric import ed25519
+except ImportError:
+    raise WakelogError("seals need the extra 'seal' of wakelog", "ExtraMissing") from None
+
+
+class InvalidSeal(WakelogError):
+    code = "TraceSealInvalid"
+
+
+class Seal(msgspec.Struct, forbid_unknown_fields=True):
+    """The signature covers the canonical JSON of the rest, so the file may be laid out anew."""
+
+    schema_version: Literal["wakelog-seal-v1"]
+    sealed_at: str
+    heads: list[Head]
+    public_key: str
+    signature: str = ""
+
+    def statement(self) -> bytes:
+        fields = msgspec.to_builtins(self)
+        del fields["signature"]
+        return jsontext.canonical(fields)
+
+
+@dataclass
+class SealCheck:
+    present_count: int = 0
+    archived_count: int = 0
+
+
+def make(heads: list[Head], key_file: Path) -> Seal:
+    key = _private_key(key_file)
+    public_key = key.public_key().public_bytes_raw().hex()
+    seal = Seal("wakelog-seal-v1", timestamp(time.time_ns() // 1_000_000), heads, public_key)
+    seal.signature = key.sign(seal.statement()).hex()
+    return seal
+
+
+def read(path: Path, public_key: str | None = None) -> Seal:
+    """A seal whose signature holds, and whose signer is `public_key` if that is given."""
+    try:
+        seal = msgspec.json.decode(path.read_text("utf-8-sig"), type=Seal)
+        signer = ed25519.Ed25519PublicKey.from_public_bytes(bytes.fromhex(seal.public_key))
+        signer.verify(bytes.fromhex(seal.signature), seal.statement())
+    except InvalidSignature:
+        raise InvalidSeal(f"{path} was changed after it was signed") from None
+    except (ValueError, msgspec.DecodeError) as error:
+        raise InvalidSeal(f"{path} is not a seal: {error}") from None
+    if public_key is not None and public_key.strip().lower() != seal.public_key:
+        raise InvalidSeal(f"{path} was signed with another key")
+    return seal
+
+
+def check(seal: Seal, journal: Journal, archives: Sequence[Journal]) -> SealCheck:
+    """Each sealed head must lie on a chain of the verified `journal`, or else of an archive.
+
+    A mere note that a run was archived proves nothing: whoever removes a run could write one.
+    """
+    by_run: dict[str, list[Head]] = {}
+    for head in seal.heads:
+        by_run.setdefault(head.run_id, []).append(head)
+    result = SealCheck()
+    for run_id, heads in by_run.items():
+        if any(journal.store.segments(run_id)):
+            _check_heads(journal, heads)
+            result.present_count += 1
+            continue
+        # A run that was archived twice has its longest copy in the last archive.
+        holders = [archive for archive in archives if any(archive.store.segments(run_id))]
+        if not holders:
+            raise _broken(heads[0], "is in neither the journal nor an archive that can be read")
+        verify_run(holders[-1], holders[-1].segments(run_id))
+        _check_heads(holders[-1], heads)
+        result.archived_count += 1
+    return result
+
+
+def _check_heads(journal: Journal, heads: Iterable[Head]) -> None:
+    for head in heads:
+        segments = (each.segment for each in journal.store.segments(head.run_id))
+        segment = next((each for each in segments if each.number == head.number), None)
+        row = next(journal.store.rows(segment, head.end_index - 1), None) if segment else None
+        if row is None:
+            raise _broken(head, "was sealed, and is gone")
+        if (row.end_index, row.digest.hex()) != (head.end_index, head.digest):
+            raise _broken(head, "differs from what was sealed: the chain was rewritten")
+
+
+def _broken(head: Head, problem: str) -> StorageError:
+    place = f"run {head.run_id}, segment {head.number}, index {head.end_index - 1}"
+    return StorageError(f"{place} {problem}", "TraceSealMismatch")
+
+
+def _private_key(path: Path) -> ed25519.Ed25519PrivateKey:
+    if not os.path.lexists(path):
+        path.parent.mkdir(0o700, parents=True, exist_ok=True)
+        pem = ed25519.Ed25519PrivateKey.generate().private_bytes(
+            serialization.Encoding.PEM,
+            serialization.PrivateFormat.PKCS8,
+            serialization.NoEncryption(),
+        )
+        with created_when_complete(path) as draft:
+            draft.write_bytes(pem)
+    try:
+        key = serialization.load_pem_private_key(path.read_bytes(), password=None)
+    except (ValueError, TypeError, UnsupportedAlgorithm):
+        key = None
+    if not isinstance(key, ed25519.Ed25519PrivateKey):
+        raise InvalidSeal(f"{path} is not an unencrypted Ed25519 key in PEM form")
+    return key

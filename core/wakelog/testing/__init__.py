@@ -1,0 +1,1 @@
+"""Contract tests for plugins. They need pytest."""

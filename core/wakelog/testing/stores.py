@@ -1,0 +1,143 @@
+"""The contract of a store, as a pytest class."""
+
+import threading
+import uuid
+from collections.abc import Iterator
+
+import pytest
+
+from wakelog.journal.store import Batch, Claim, Row, Segment, Store
+from wakelog.model.trace import State
+
+
+def _segment(run_id: str = "run-a", number: int = 0, start: int = 0, **more: bool) -> Segment:
+    return Segment(run_id, number, str(uuid.uuid4()), b"{}", start, None, **more)
+
+
+def _batch(segment: Segment, first: int, state: State = "recording") -> Batch:
+    """Two events, as far as the store can tell."""
+    row = Row(first, first + 2, b"\0\xffrow %d" % first, b"digest %d" % first)
+    ended_at = None if state in ("recording", "interrupted") else "2026-01-01T00:00:00.000Z"
+    return Batch(segment, row, state, ended_at)
+
+
+def _keeps(store: Store, *batches: Batch) -> bool:
+    return not store.append(batches, sync=True).refused
+
+
+class StoreContract:
+    """Subclass it as `TestMyStore`, and give it a fixture `store` that yields an empty store."""
+
+    def test_rows_come_back_unchanged_from_any_index(self, store: Store) -> None:
+        segment = _segment()
+        batches = [_batch(segment, first) for first in (0, 2, 4)]
+        assert _keeps(store, *batches)
+        rows = [batch.row for batch in batches]
+        found = [list(store.rows(segment, index)) for index in (0, 1, 2, 5, 6)]
+        assert found == [rows, rows, rows[1:], rows[2:], []]
+
+    def test_a_segment_has_the_state_and_end_of_its_last_batch(self, store: Store) -> None:
+        segment = _segment()
+        for batch in (_batch(segment, 0), _batch(segment, 2, "paused")):
+            store.append([batch], sync=False)
+            (stored,) = store.segments("run-a")
+            assert (stored.segment, stored.end_index) == (segment, batch.row.end_index)
+            assert (stored.state, stored.ended_at) == (batch.state, batch.ended_at)
+
+    def test_a_gap_is_refused_with_the_rest_of_its_run_only(self, store: Store) -> None:
+        segment, other = _segment(), _segment("run-b")
+        batches = [_batch(segment, 0), _batch(segment, 4), _batch(segment, 2), _batch(other, 0)]
+        assert store.append(batches, sync=True).refused == {"run-a"}
+        assert [each.end_index for each in store.segments()] == [2, 2]
+
+    def test_repeating_a_kept_batch_is_harmless(self, store: Store) -> None:
+        segment = _segment()
+        batches = [_batch(segment, 0), _batch(segment, 2, "succeeded")]
+        assert _keeps(store, *batches) and _keeps(store, *batches)
+        assert len(list(store.rows(segment, 0))) == 2
+        assert store.stored_bytes() == sum(len(batch.row.body) for batch in batches)
+
+    def test_an_ended_segment_takes_no_more(self, store: Store) -> None:
+        segment = _segment()
+        assert _keeps(store, _batch(segment, 0, "failed"))
+        assert not _keeps(store, _batch(segment, 2))
+
+    def test_the_next_segment_opens_only_once_the_run_is_free(self, store: Store) -> None:
+        first = _segment()
+        assert _keeps(store, _batch(first, 0))
+        assert not _keeps(store, _batch(_segment(number=1, start=2), 2))
+        assert _keeps(store, _batch(first, 2, "paused"))
+        assert not _keeps(store, _batch(_segment(number=2, start=4), 4))
+        assert _keeps(store, _batch(_segment(number=1, start=4), 4))
+
+    def test_an_imported_prefix_can_be_extended(self, store: Store) -> None:
+        segment = _segment(imported=True)
+        assert _keeps(store, _batch(segment, 0, "interrupted"))
+        assert _keeps(store, _batch(segment, 2, "succeeded"))
+        assert [each.state for each in store.segments()] == ["succeeded"]
+
+    def test_an_append_is_all_or_nothing(self, store: Store) -> None:
+        def batches() -> Iterator[Batch]:
+            yield _batch(_segment(), 0)
+            raise LookupError
+
+        with pytest.raises(LookupError):
+            store.append(batches(), [Claim("name", None, b"value")], sync=True)
+        assert not [*store.segments(), *store.entries("")]
+
+    def test_claims_compare_and_set_in_order(self, store: Store) -> None:
+        steps = [(None, b"1"), (None, b"2"), (b"1", b"3"), (b"1", None), (b"3", None)]
+        receipt = store.append((), [Claim("name", *step) for step in steps], sync=True)
+        assert receipt.held == [b"1", b"1", b"3", b"3", None]
+        assert not list(store.entries("name"))
+
+    def test_a_claim_of_a_refused_run_is_not_tried(self, store: Store) -> None:
+        claims = [Claim("a", None, b"1", "run-a"), Claim("b", None, b"1", "run-b")]
+        assert store.append([_batch(_segment(), 2)], claims, sync=True).held == [None, b"1"]
+
+    def test_one_of_many_racing_claims_wins(self, store: Store) -> None:
+        held: list[bytes | None] = []
+
+        def claim(value: bytes) -> None:
+            held.extend(store.append((), [Claim("name", None, value)], sync=True).held)
+
+        threads = [threading.Thread(target=claim, args=[b"%d" % n]) for n in range(8)]
+        for thread in threads:
+            thread.start()
+        for thread in threads:
+            thread.join()
+        assert held == [dict(store.entries("name"))["name"]] * 8
+
+    def test_prefixes_are_plain_text(self, store: Store) -> None:
+        names = ["a", "a%", "a%é", "a_", "ab", "b"]
+        batches = [_batch(_segment(name), 0, "succeeded") for name in names]
+        store.append(batches, [Claim(name, None, b"1") for name in names[::-1]], sync=True)
+        assert [name for name, _ in store.entries("a")] == names[:5]
+        assert [name for name, _ in store.entries("a%")] == ["a%", "a%é"]
+        assert store.find_runs("a%", 5) == ["a%é", "a%"]
+        assert store.find_runs("", 1) == ["b"]
+
+    def test_positions_rise_and_are_never_reused(self, store: Store) -> None:
+        store.append([_batch(_segment(name), 0, "succeeded") for name in "ab"], sync=True)
+        first, second = store.segments()
+        assert list(store.segments(after=first.position)) == [second]
+        assert store.remove([[second]]) == ["b"]
+        store.append([_batch(_segment("c"), 0, "succeeded")], sync=True)
+        assert [each.segment.run_id for each in store.segments(after=second.position)] == ["c"]
+
+    def test_removal_spares_a_run_that_has_changed(self, store: Store) -> None:
+        store.append([_batch(_segment(name), 0, "failed") for name in "ab"], sync=True)
+        runs = [[each] for each in store.segments()]
+        store.append([_batch(_segment("a", 1, 2), 2, "succeeded")], sync=True)
+        assert store.remove(runs) == ["b"]
+        assert store.stored_bytes() == store.stored_bytes("a") > 0
+        assert not list(store.rows(runs[1][0].segment, 0))
+
+    def test_a_store_knows_that_it_is_alive(self, store: Store) -> None:
+        assert store.is_alive(store.identity())
+        assert not store.is_alive("nobody")
+
+    def test_a_closed_store_opens_again(self, store: Store) -> None:
+        assert _keeps(store, _batch(_segment(), 0, "succeeded"))
+        store.close()
+        assert store.find_runs("", 1) == ["run-a"]
