@@ -132,17 +132,13 @@ def test_a_written_outcome_is_synced_soon(store):
 
 def test_a_full_buffer_is_flushed_by_count_and_by_size(store):
     step = wakelog.step(lambda text: None, capture=True)
-    with wakelog.run(store=store):
-        for _ in range(2000):
-            step("")
-        small = len(store.commits)
-        for _ in range(20):
-            step("x" * 600_000)
-    counts = [
-        [b.row.end_index - b.row.first_index for b in batches] for _, batches in store.commits
-    ]
-    assert max(map(sum, counts)) < 1024
-    assert max(map(sum, counts[small + 1 :])) <= 4
+    for text, calls, most in (("", 2000, 1024), ("x" * 600_000, 20, 4)):
+        store.commits.clear()
+        with wakelog.run(store=store):
+            for _ in range(calls):
+                step(text)
+        rows = [batch.row for _, batches in store.commits for batch in batches]
+        assert max(row.end_index - row.first_index for row in rows) <= most
 
 
 def test_barriers_that_wait_together_share_one_commit(store):

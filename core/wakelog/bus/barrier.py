@@ -12,12 +12,16 @@ if TYPE_CHECKING:
 
 
 class Barrier:
-    """*Written* survives `kill -9`. With `sync` it is *synced*, and survives a power loss."""
+    """*Written* survives `kill -9`. With `sync` it is *synced*, and survives a power loss.
 
-    __slots__ = ("_notify", "_settled", "buffer", "error", "sync")
+    Without `write`, the drafts only pass the chain, and their rows wait for the next commit.
+    """
 
-    def __init__(self, buffer: "Buffer", *, sync: bool) -> None:
+    __slots__ = ("_notify", "_settled", "buffer", "error", "sync", "write")
+
+    def __init__(self, buffer: "Buffer", *, sync: bool, write: bool = True) -> None:
         self.buffer = buffer
+        self.write = write
         self.sync = sync
         self.error: StorageError | None = None
         self._settled = False

@@ -34,6 +34,7 @@ class Buffer:
         self.drafts: list[Draft] = []
         self.capacity = CAPACITY
         self.recording = True  # Whether new calls are recorded. Open ones may always end.
+        self.has_detail = self.has_tickets = False  # Until then the chain need not look for any.
         self.inherited = False  # Whether it belongs to the parent of this forked process.
         self.error: StorageError | None = None
 
@@ -45,12 +46,9 @@ class Buffer:
         self.stored = False  # Whether the store knows the segment.
 
     def add(self, draft: Draft) -> None:
-        if self.ended:
-            return
-        drafts = self.drafts
-        drafts.append(draft)
-        if len(drafts) >= self.capacity:
-            Barrier(self, sync=False).wait()
+        self.drafts.append(draft)
+        if len(self.drafts) >= self.capacity:
+            Barrier(self, sync=False, write=False).wait()
 
     def weigh(self, size_bytes: int) -> None:
         """Count a large value as several drafts, so that a full buffer is bounded in bytes."""

@@ -36,15 +36,16 @@ class Chain:
     def advance(self, buffer: Buffer) -> None:
         """Turn a buffer's drafts into its next unwritten batch."""
         drafts = buffer.drafts[:]
-        kept = [] if buffer.ended else self._filter(drafts, buffer.run)
-        if not kept:
+        kept = self._filter(drafts, buffer.run) if buffer.has_detail else drafts
+        if buffer.ended or not kept:
             del buffer.drafts[: len(drafts)]
             return
-        data = b"\n".join([*[draft.data for draft in kept if draft.data], b""])
+        data = b"\n".join([*[draft.data for draft in kept if draft.data is not None], b""])
         redacted = self.redaction.recorded(data, buffer.pseudonyms)
         text, count = numbering.number(kept, redacted, buffer, self.sites)
         batch = pack(buffer.segment, text, buffer.next_index, count, buffer.head)
-        taken, tickets = len(drafts), [draft.ticket for draft in kept if draft.ticket]
+        taken = len(drafts)
+        tickets = [each.ticket for each in kept if each.ticket] if buffer.has_tickets else []
         # No call stands between these lines, so no signal handler can run between them.
         del buffer.drafts[:taken]
         buffer.capacity = CAPACITY

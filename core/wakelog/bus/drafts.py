@@ -31,6 +31,18 @@ class Target(msgspec.Struct, frozen=True, eq=False):
     version: int | str | None = None
 
 
+class CallSite(msgspec.Struct, frozen=True, gc=False):
+    """The pieces of text that all calls of one target by one caller share."""
+
+    started: str = ""
+    completed: str = ""
+    failed: str = ""
+    span: str = ""
+
+
+_UNNUMBERED = CallSite()
+
+
 class Call(msgspec.Struct, eq=False):
     """One invocation of a target. The run's own block is the call with no parent."""
 
@@ -39,7 +51,7 @@ class Call(msgspec.Struct, eq=False):
     target: Target
     parent: "Call | None"
     agent: Target | None  # The agent in charge inside this call.
-    started_at: int
+    started_at: float
 
     # Set by recording.
     dispatched: bool = False
@@ -47,7 +59,7 @@ class Call(msgspec.Struct, eq=False):
 
     # Set by numbering, as pieces of JSON text.
     ordinal: str = "1"  # What the id of its `call_started` ends in.
-    site: str = ""
+    site: CallSite = _UNNUMBERED
     context: str = ""
 
 
@@ -69,7 +81,7 @@ class Draft(msgspec.Struct, eq=False, gc=False):
     """
 
     kind: str
-    at: int  # Nanoseconds since 1970.
+    at: float  # Seconds since 1970.
     call: Call
     data: bytes | None = None
     facts: JsonObject | None = None

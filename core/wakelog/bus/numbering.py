@@ -4,14 +4,25 @@ An event is its text. Most of that text is the same for every event of one site 
 it is joined from pieces that were each encoded once. That costs half as much as encoding events.
 """
 
+import itertools
 from collections.abc import Sequence
+from math import floor
 
 from wakelog.bus.buffer import Buffer
 from wakelog.bus.drafts import Call, Draft
 from wakelog.bus.sites import Sites, piece
 from wakelog.model.trace import timestamp
 
-_END_OF_EVENT = "}}\n"
+
+class _Durations(dict[int, str]):
+    """Steps are many and quick, so their few durations are spelt once."""
+
+    def __missing__(self, microseconds: int) -> str:
+        text = f'","duration_us":{max(microseconds, 0)},'
+        return self.setdefault(microseconds, text) if 0 <= microseconds < 1000 else text
+
+
+_durations = _Durations()
 
 
 def number(drafts: Sequence[Draft], data: bytes, buffer: Buffer, sites: Sites) -> tuple[bytes, int]:
@@ -21,58 +32,59 @@ def number(drafts: Sequence[Draft], data: bytes, buffer: Buffer, sites: Sites) -
     """
     pieces: list[str] = []
     user_data = iter(data[1:-2].decode("latin-1").split("}\n{"))
-    before_id = f'{{"event_id":"{buffer.event_prefix}'
+    event_prefix, of_call = buffer.event_prefix, sites.of_call
+    before_id = f'{{"event_id":"{event_prefix}'
     before_index = f'","run_id":"{buffer.run_id}","sequence_index":'
-    before_link = f'"call_started_event_id":"{buffer.event_prefix}'
-    count = buffer.next_index
-    ordinal, when = f"{count}", ""
-    millisecond_start = millisecond_end = 0
-    for draft in drafts:
+    index, when = f"{buffer.next_index}", ""
+    millisecond_start = millisecond_end = 0.0
+    ordinals = map(repr, itertools.count(buffer.next_index + 1))
+    for draft, ordinal in zip(drafts, ordinals, strict=False):
         kind, call, at = draft.kind, draft.call, draft.at
-        count += 1
-        index, ordinal = ordinal, f"{count}"
-        if not millisecond_start <= at < millisecond_end:
-            when = f',"observed_at":"{timestamp(at // 1_000_000)}","kind":"'
-            millisecond_start = at - at % 1_000_000
-            millisecond_end = millisecond_start + 1_000_000
+        if at >= millisecond_end or at < millisecond_start:
+            millisecond = int(at * 1000)
+            when = f',"observed_at":"{timestamp(millisecond)}","kind":"'
+            millisecond_start, millisecond_end = millisecond / 1000, (millisecond + 1) / 1000
 
         span = call.parent  # Events about a call belong to its caller's span.
         if kind == "call_started" and span is not None:
-            site = call.site = sites.of_call(span.target, call.target, span.agent)
+            site = call.site = of_call(span.target, call.target, span.agent)
             call.ordinal = ordinal
-            pieces += (before_id, ordinal, before_index, index, when, kind, site)
+            pieces += (before_id, ordinal, before_index, index, when, site.started)
         elif (kind == "call_completed" or kind == "failure_detected") and span is not None:
-            duration = f'","duration_us":{(at - call.started_at) // 1000},'
-            pieces += (before_id, ordinal, before_index, index, when, kind, call.site)
-            pieces += (before_link, call.ordinal, duration)
+            ended = call.site.completed if kind == "call_completed" else call.site.failed
+            duration = _durations[floor((at - call.started_at) * 1e6)]
+            pieces += (before_id, ordinal, before_index, index, when, ended,
+                       event_prefix, call.ordinal, duration)  # fmt: skip
         else:
-            span, site = call, sites.inside(kind, call.target, draft.source, call.agent)
-            pieces += (before_id, ordinal, before_index, index, when, kind, site)
+            span, inside = call, sites.inside(kind, call.target, draft.source, call.agent)
+            pieces += (before_id, ordinal, before_index, index, when, inside)
+        index = ordinal
 
         if draft.facts:
             pieces += (piece(draft.facts), ",")
-        if draft.data is not None:
-            pieces += (next(user_data), ",")
         if span is call and kind in ("run_started", "run_completed"):
-            pieces[-1] = _END_OF_EVENT  # In place of a comma: these have no context.
+            if draft.data is not None:
+                pieces += (next(user_data), ",")
+            pieces[-1] = "}}\n"  # In place of a comma: these have no context.
             if kind == "run_completed":  # What a stray thread drafts later has no place.
                 break
+        elif draft.data is not None:
+            pieces += (next(user_data), ",", span.context or _context(span, buffer, sites))
         else:
             pieces.append(span.context or _context(span, buffer, sites))
-    return "".join(pieces).encode("latin-1"), count - buffer.next_index
+    return "".join(pieces).encode("latin-1"), int(index) - buffer.next_index
 
 
 def _context(call: Call, buffer: Buffer, sites: Sites) -> str:
     """The rest of an event. A span's counter is that of its `call_started`; the run's is 1."""
     span, parent = buffer.span_prefix, call.parent
     if parent is None:
-        names = sites.of_span(call.target, None)
-        call.context = f'"trace_context":{{"span_id":"{span}1",{names}}}{_END_OF_EVENT}'
+        context = f'"trace_context":{{"span_id":"{span}1{sites.of_span(call.target, None)}'
     else:
-        call.context = (
+        context = (
             f'"trace_context":{{"span_id":"{span}{call.ordinal}",'
             f'"parent_span_id":"{span}{parent.ordinal}",'
-            f'"call_event_id":"{buffer.event_prefix}{call.ordinal}",'
-            f"{sites.of_span(call.target, parent.agent)}}}{_END_OF_EVENT}"
+            f'"call_event_id":"{buffer.event_prefix}{call.ordinal}{call.site.span}'
         )
-    return call.context
+    call.context = context
+    return context

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from wakelog import project
-from wakelog.bus.drafts import Source, Target
+from wakelog.bus.drafts import CallSite, Source, Target
 from wakelog.model import jsontext
 from wakelog.model.jsontext import JsonObject
 from wakelog.model.kinds import DETAIL_KINDS
@@ -29,8 +29,8 @@ class Sites:
         self._root = root
         self.name = functools.lru_cache(_REMEMBERED)(scrub)
         self.of_call = functools.lru_cache(_REMEMBERED)(self._of_call)
-        self.inside = functools.lru_cache(_REMEMBERED)(self._inside)
         self.of_span = functools.lru_cache(_REMEMBERED)(self._of_span)
+        self.inside = functools.lru_cache(_REMEMBERED)(self._inside)
 
     def source_ref(self, source: Source) -> JsonObject:
         """Lines count from 0, as in Touba. Code outside the project is named by its module."""
@@ -40,25 +40,32 @@ class Sites:
             "start_line": max(source.line - 1, 0),
         }
 
-    def _of_call(self, caller: Target, target: Target, agent: Target | None) -> str:
+    def _of_call(self, caller: Target, target: Target, agent: Target | None) -> CallSite:
         """Python has no flow graph: a node stands for all calls of one target by one caller."""
         target_ref = self.name(target.ref)
         facts: JsonObject = {"target_ref": target_ref, **self._who(caller, agent)}
         if (version := target.version) is not None:
             facts["tool_version"] = self.name(version) if isinstance(version, str) else version
-        return self._site(caller, zlib.crc32(target_ref.encode()), target.source, facts)
+        site = self._site(caller, zlib.crc32(target_ref.encode()), target.source, facts)
+        linked = f'{site}"call_started_event_id":"'
+        return CallSite(
+            f"call_started{site}",
+            f"call_completed{linked}",
+            f"failure_detected{linked}",
+            self.of_span(target, agent),
+        )
 
     def _inside(self, kind: str, owner: Target, source: Source | None, agent: Target | None) -> str:
         if kind not in DETAIL_KINDS:
-            return '","payload":{'
+            return f'{kind}","payload":{{'
         facts = self._who(owner, agent) if kind == "binding_created" else {}
-        return self._site(owner, source.line if source else None, source, facts)
+        return kind + self._site(owner, source.line if source else None, source, facts)
 
     def _of_span(self, target: Target, agent: Target | None) -> str:
         names = {"target_ref": self.name(target.ref)}
         if agent is not None:
             names["agent_ref"] = self.name(agent.ref)
-        return piece(names)
+        return f'",{piece(names)}}}}}}}\n'
 
     def _who(self, caller: Target, agent: Target | None) -> JsonObject:
         return {"caller_ref": self.name(caller.ref), "agent_ref": agent and self.name(agent.ref)}

@@ -108,7 +108,8 @@ class Writer:
                     due = [*due, *self._unsynced, *self._behind(failed=False)]
                 buffers = dict.fromkeys([*due, *[barrier.buffer for barrier in barriers]])
                 sync = bool(due) or any(barrier.sync for barrier in barriers)
-                errors = self._persist(buffers, sync)
+                write = sync or any(barrier.write for barrier in barriers)
+                errors = self._persist(buffers, write, sync)
                 for barrier in barriers:
                     barrier.settle(errors.get(barrier.buffer))
                 del self._waiting[: len(barriers)]
@@ -116,12 +117,14 @@ class Writer:
                 self._committer = None
                 current.set(outer)
 
-    def _persist(self, buffers: Collection[Buffer], sync: bool) -> dict[Buffer, StorageError]:
+    def _persist(
+        self, buffers: Collection[Buffer], write: bool, sync: bool
+    ) -> dict[Buffer, StorageError]:
         try:
             for buffer in buffers:
                 self._chain.advance(buffer)
             batches = [batch for buffer in buffers for batch in buffer.unwritten]
-            if not batches and not (sync and self._unsynced):
+            if not (write and batches) and not (sync and self._unsynced):
                 return {}
             tickets = [ticket for buffer in buffers for ticket in buffer.tickets]
             receipt = self._store.append(batches, [each.claim for each in tickets], sync=sync)

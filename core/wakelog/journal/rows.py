@@ -34,7 +34,9 @@ def chain_start(segment: Segment) -> bytes:
 
 def pack(text: bytes, first_index: int, end_index: int, previous: bytes) -> Row:
     """The row of some events, given as JSON Lines, after the row whose digest is `previous`."""
-    body = _codecs.compress(text) if len(text) >= _COMPRESS_FROM_BYTES else text
+    body = text
+    if len(text) >= _COMPRESS_FROM_BYTES:
+        body = bytes(memoryview(_codecs.compress(text)))  # A copy, without the spare room.
     return Row(first_index, end_index, body, _link(previous, first_index, end_index, body))
 
 

@@ -1,7 +1,7 @@
 """Drafts the start and the end of a call. Steps and agents need nothing more."""
 
 from collections.abc import Iterable
-from time import time_ns
+from time import time
 from typing import Any
 
 from wakelog.bus.barrier import Barrier
@@ -36,9 +36,9 @@ class Recorder:
             if args or not arguments.keywords_suffice:
                 kwargs = arguments.chosen(arguments.by_name(args, kwargs))
             data = encoded({"arguments": copied(kwargs, buffer)}, buffer)
-        now = time_ns()
+        now = time()
         call = Call(parent.run, buffer, self._target, parent, self._agent or parent.agent, now)
-        buffer.add(Draft("call_started", now, call, data))
+        buffer.drafts.append(Draft("call_started", now, call, data))  # Its end checks for room.
         return call
 
     def admit(self, call: Call) -> Iterable[Barrier]:
@@ -58,7 +58,7 @@ class Recorder:
 
 
 def draft_return(call: Call, data: bytes | None, facts: JsonObject | None = None) -> None:
-    now = time_ns()
+    now = time()
     if call.scope_open:
         close_scope(call, now)
     call.buffer.add(Draft("call_completed", now, call, data, facts))
@@ -72,4 +72,4 @@ def draft_failure(call: Call, error: BaseException, facts: JsonObject | None = N
         draft_return(call, None, facts)
     else:
         facts = failures.failure_facts(error, call) | (facts or {})
-        call.buffer.add(Draft("failure_detected", time_ns(), call, None, facts))
+        call.buffer.add(Draft("failure_detected", time(), call, None, facts))

@@ -48,7 +48,7 @@ def loop(name: str, items: Iterable[T] | AsyncIterable[T]) -> Iterator[T] | Asyn
     return _turns(name, items, source)
 
 
-def close_scope(call: Call, now: int) -> None:
+def close_scope(call: Call, now: float) -> None:
     if call.scope_open:
         call.buffer.add(Draft("scope_exited", now, call, None, {"status": "success"}))
 
@@ -87,8 +87,8 @@ def _draft(
     call: Call, kind: str, data: dict[str, Any], facts: JsonObject | None, source: Source
 ) -> None:
     """A call gets scope events only if it has detail."""
-    buffer, now = call.buffer, time.time_ns()
+    buffer, now = call.buffer, time.time()
     if not call.scope_open:
-        call.scope_open = True
+        call.scope_open = buffer.has_detail = True
         buffer.add(Draft("scope_entered", now, call))
     buffer.add(Draft(kind, now, call, snapshot(data, buffer), facts, source))

@@ -53,11 +53,11 @@ class Run:
         despite_quota: bool = False,
     ) -> Call:
         """Draft the start, and return the call that stands for the run's own block."""
-        pipeline, now = self.pipeline, time.time_ns()
+        pipeline, now = self.pipeline, time.time()
         self.keys = pipeline.prepare()
         if not despite_quota:
             pipeline.quota.check()
-        buffer, resumed = self._open_segment(name, resume, trace.timestamp(now // 1_000_000))
+        buffer, resumed = self._open_segment(name, resume, trace.timestamp(int(now * 1000)))
         root = Call(self, buffer, target(buffer.run["entry_ref"]), None, None, now)
         data = None if metadata is None else snapshot({"metadata": metadata}, buffer)
         filters = pipeline.filters(buffer.run.get("pure_function_detail", "full"))
@@ -121,7 +121,7 @@ def draft_end(root: Call, error: BaseException | None) -> None:
         if not root.run.open:
             return
         root.run.open = buffer.recording = False
-    now = time.time_ns()
+    now = time.time()
     if error is None:
         close_scope(root, now)
         ending = {"status": "success", "reason": "completed"}

@@ -82,7 +82,7 @@ class RunScope:
         return run, waits
 
     def _nested_call(self, parent: Call) -> Call | None:
-        buffer, now = parent.buffer, time.time_ns()
+        buffer, now = parent.buffer, time.time()
         if not buffer.recording:
             return None
         module = parent.run.pipeline.program().module

@@ -33,7 +33,7 @@ class_name: Callable[[type], str] = vars(type)["__name__"].__get__
 def copied(members: JsonObject, buffer: Buffer) -> JsonObject:
     """Named values, each within its own limits. Values that cannot change need no copy."""
     for value in members.values():
-        if type(value) not in ATOMS:
+        if type(value) is not str and type(value) not in ATOMS:
             return {name: _Walk(buffer.pseudonyms).whole(each) for name, each in members.items()}
     return members
 

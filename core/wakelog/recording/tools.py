@@ -91,7 +91,7 @@ class ToolRecorder(Recorder):
         data: JsonObject = {"parameters": described(named, buffer)}
         if self._arguments.captures:
             data["arguments"] = copied(self._arguments.chosen(named), buffer)
-        text, now = encoded(data, buffer), time.time_ns()
+        text, now = encoded(data, buffer), time.time()
         call = kind(parent.run, buffer, self._target, parent, parent.agent, now)
         with parent.run.lock:
             if not parent.run.open:
@@ -126,5 +126,5 @@ class ToolRecorder(Recorder):
             facts["runtime_error_code"] = failures.failure_facts(error, root)["runtime_error_code"]
         elif self._arguments.captures_result:
             data = snapshot({"result": result}, root.buffer)
-        root.buffer.add(Draft("tool_execution_status", time.time_ns(), root, data, facts))
+        root.buffer.add(Draft("tool_execution_status", time.time(), root, data, facts))
         yield from runs.end(root, error)
