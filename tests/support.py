@@ -8,8 +8,10 @@ import textwrap
 import time
 from pathlib import Path
 
+import jsonschema
 import pytest
 
+import wakelog_schemas
 from wakelog import StorageError
 from wakelog.model.validation import Validator
 from wakelog.plugin import CallFold
@@ -96,6 +98,10 @@ def check(document, **options):
     for event in document["events"]:
         validator.check(event)
     validator.finish()
+
+
+def conforms(document, schema):
+    jsonschema.validate(document, wakelog_schemas.load(schema))
 
 
 def events_of(run, kind=None):

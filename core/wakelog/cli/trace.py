@@ -1,5 +1,6 @@
 """`wakelog trace`: references, pages, archives, verification and seals."""
 
+import json
 import re
 from contextlib import ExitStack
 from pathlib import Path
@@ -14,7 +15,6 @@ from wakelog.journal import archiving, pages, verification
 from wakelog.journal.opening import open_journal
 from wakelog.journal.reader import Journal
 from wakelog.journal.store import Store
-from wakelog.model import jsontext
 from wakelog.model.trace import State
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
@@ -49,7 +49,7 @@ def read(reference_json: str, after: int | None, limit: int, store: str | None) 
     if len(text) > pages.MAX_REFERENCE_BYTES:
         raise InvalidReference(f"a reference has at most {pages.MAX_REFERENCE_BYTES:,} bytes")
     try:
-        wanted = jsontext.decode(text)
+        wanted = json.loads(text)
     except (ValueError, RecursionError):
         raise InvalidReference("--reference-json is not JSON") from None
     with open_journal(store) as journal:
