@@ -110,4 +110,5 @@ def main(seed, kills):
 
 
 if __name__ == "__main__":
+    os.environ["WAKELOG_PROJECT"] = str(Path.cwd())
     main(int(sys.argv[1]), int(sys.argv[2]))
