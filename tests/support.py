@@ -19,6 +19,7 @@ from wakelog_plugins.stores.memory import MemoryStore
 
 REPOSITORY = Path(__file__).parents[1]
 EXAMPLE = REPOSITORY / "contrib/examples/payment.py"
+NO_SAMPLES = "the shared folder beside the repository has no"
 CANARY = "Zq7canaryXv93kLm"
 VALID_SAMPLES = [
     "global-timeout-before-second-tool",
@@ -33,7 +34,7 @@ VALID_SAMPLES = [
 def shared(relative):
     path = REPOSITORY.parent / "shared" / relative
     if not path.exists():
-        pytest.skip(f"the shared folder beside the repository has no {relative}")
+        pytest.skip(f"{NO_SAMPLES} {relative}")
     return path
 
 
