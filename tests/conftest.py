@@ -1,4 +1,5 @@
 import os
+import signal
 import sys
 
 import hypothesis
@@ -6,6 +7,9 @@ import pytest
 
 import wakelog
 from support import NO_SAMPLES, WatchedStore
+
+# A background job inherits an ignored Ctrl-C, and would hand that down to the tested programs.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 hypothesis.settings.register_profile(
     "seeded",
