@@ -1,4 +1,4 @@
-"""Runs the policies in order over lines of JSON, each policy only on what its hints match."""
+"""Runs one policy over lines of JSON, and only on the lines that its hints match."""
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -11,11 +11,13 @@ from wakelog.model.jsontext import JsonObject
 if TYPE_CHECKING:
     from wakelog.plugin.loading import Plugin
 
+_EVERYTHING = ("",)
+
 
 class PolicyFailed(Exception):
     """`note` takes the place of the user data. It holds nothing that the policy said."""
 
-    def __init__(self, policy: "Policy", error: Exception) -> None:
+    def __init__(self, policy: "Policy", error: BaseException) -> None:
         policy.plugin.report_once(error, "its batches' events are kept without their user data")
         self.note = {"redaction_failed": {"policy": policy.name, "error": type(error).__name__}}
 
@@ -25,22 +27,38 @@ class Policy:
         self.plugin = plugin
         self.name = plugin.name
         try:
-            hints = plugin.hooks.wakelog_hints()
-            self.gate = Gate([""] if hints is None else hints)  # The empty pattern matches all.
+            self.gate = self._hinted()
         except Exception as error:
-            problem = f"gave hints that are not RE2 patterns: {type(error).__name__}"
-            raise PluginError(f"policy '{self.name}' {problem}") from error
+            problem = f"gave hints that are not a list of RE2 patterns: {type(error).__name__}"
+            raise PluginError(f"policy '{self.name}' {problem}") from None
+
+    def renew_hints(self) -> None:
+        """A policy that no longer gives good hints gets every value."""
+        try:
+            self.gate = self._hinted()
+        except Exception as error:
+            self.plugin.report_once(error, "its hints are no longer used")
+            self.gate = Gate(_EVERYTHING)
+
+    def _hinted(self) -> Gate:
+        hints = self.plugin.hooks.wakelog_hints()
+        if isinstance(hints, str) or not all(isinstance(hint, str) for hint in hints or ()):
+            raise TypeError("hints are a list of strings")
+        gate = Gate(_EVERYTHING if hints is None else hints)
+        if self.name != "default":  # Whose hints are tested, and dear to compile for nothing.
+            gate.check()
+        return gate
 
     def apply(self, text: bytes, pseudonym: Callable[[Any], str], *, same_keys: bool) -> bytes:
-        """JSON Lines in and out. Lines that the policy leaves alone keep their very text.
+        """JSON Lines in and out. Lines that no hint matches keep their very text.
 
         With `same_keys`, keys that it adds at the top are dropped, and no object is left empty.
         """
-        if not self.gate.matches(text):
-            return text
         lines = text.splitlines(keepends=True)
+        if len(lines) > 1 and not self.gate.matches(text):
+            return text
         suspects = [number for number, line in enumerate(lines) if self.gate.matches(line)]
-        if not suspects:  # A hint matched across lines.
+        if not suspects:
             return text
         values = jsontext.decode_lines(b"".join([lines[number] for number in suspects]))
         keys = [tuple(value) for value in values]
@@ -52,7 +70,9 @@ class Policy:
                 lines[number] = jsontext.encode_lines(
                     [_within(given, value) if same_keys else value]
                 )
-        except Exception as error:
+        except KeyboardInterrupt:
+            raise
+        except BaseException as error:  # Such as `sys.exit`, which must not end the writer.
             raise PolicyFailed(self, error) from None
         return b"".join(lines)
 

@@ -1,5 +1,6 @@
-"""The redact stage, for drafts, names and imported events. It fails closed."""
+"""The redact stage, for drafts, names and imported traces. It fails closed."""
 
+import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -17,40 +18,61 @@ if TYPE_CHECKING:
 
 MAX_NAME_CHARACTERS = 256
 
-# Of an imported payload: what no policy sees, and what else stays when a policy fails.
-_LINKS = frozenset(
-    {"trace_context", "call_started_event_id", "cancel_event_id", "status", "failure_family"}
-)
+# Of an imported payload: what added policies never see, and what stays when a policy fails.
+_LINKS = ("call_started_event_id", "cancel_event_id")
 _IDENTITIES = frozenset(
     {"target_ref", "caller_ref", "agent_ref", "tool_ref", "entry_ref", "runtime_error_code"}
+    | {"trace_context", "status", "failure_family", *_LINKS}
 )
+_WHOLLY_IDENTITY = ("run_completed", "admission_refused")  # By these keys of theirs:
+_ENDINGS = frozenset({"reason", "code", "stage"})
 
 
 class Redaction:
     """The first policy is `default`."""
 
     def __init__(self, plugins: Sequence["Plugin"]) -> None:
-        self._policies = [Policy(plugin) for plugin in plugins]
+        self._variables = dict(_variables())
+        self.policies = [Policy(plugin) for plugin in plugins]
         self._reserved = Gate(reserved.HINTS)
-        hints = [hint for policy in self._policies for hint in policy.gate.patterns]
-        self._any_work = Gate([*hints, *reserved.HINTS])
+        self._any_work = Gate(self._all_hints())
+
+    def _all_hints(self) -> tuple[str, ...]:
+        return (*(hint for each in self.policies for hint in each.gate.patterns), *reserved.HINTS)
+
+    def _has_work(self, text: bytes) -> bool:
+        """A program may load its secrets into the environment after Wakelog has started."""
+        if _variables() != self._variables:
+            variables = dict(_variables())
+            for policy in self.policies:
+                policy.renew_hints()
+            if (hints := self._all_hints()) != self._any_work.patterns:
+                self._any_work = Gate(hints)
+            self._variables = variables
+        return self._any_work.matches(text)
 
     def name(self, name: str) -> str:
         """Names are identities, which added policies may not change: only `default` sees them."""
-        text = jsontext.encode_lines([{"name": well_formed(name)}])
         try:
-            text = self._policies[0].apply(text, lambda _: "", same_keys=True)
+            name = self._identities([{"name": well_formed(name)}])[0]["name"]
         except PolicyFailed:
             return "[redacted]"
-        name = reserved.conforming(jsontext.decode(text)["name"])
-        return name[:MAX_NAME_CHARACTERS].strip() or "unnamed"
+        return str(reserved.conforming(name))[:MAX_NAME_CHARACTERS].strip() or "unnamed"
+
+    def _identities(self, values: list[JsonObject]) -> list[JsonObject]:
+        """Their markers have no pseudonym, so that a name is the same in every run."""
+        text = jsontext.encode_lines(values)
+        if not self._has_work(text):
+            return values
+        scrubbed = self.policies[0].apply(text, lambda _: "", same_keys=False)
+        return values if scrubbed == text else jsontext.decode_lines(scrubbed)
 
     def recorded(self, text: bytes, pseudonyms: Pseudonyms) -> bytes:
         """Drafts' user data, as JSON Lines: scrubbed, conforming, and not too large."""
-        if not self._any_work.matches(text):
+        if not self._has_work(text):
             return text
         try:
-            for policy in self._policies:
+            for policy in self.policies:
                 text = policy.apply(text, pseudonyms, same_keys=True)
         except PolicyFailed as failure:
             return jsontext.encode_lines([failure.note]) * text.count(b"\n")
@@ -62,28 +84,95 @@ class Redaction:
         value = reserved.conforming(jsontext.decode(line))
         return jsontext.encode_lines([fitted(value, pseudonyms)])
 
+    def header(self, header: JsonObject) -> JsonObject:
+        """An imported trace's header. If nothing in it changes, it comes back as it is."""
+        (scrubbed,) = self._imported_identities([header])
+        if scrubbed["run"]["run_id"] != header["run"]["run_id"]:
+            raise _sensitive_id("$.run.run_id")
+        return scrubbed
+
     def imported(self, events: list[JsonObject], pseudonyms: Pseudonyms) -> list[JsonObject]:
         """Whole events. Those that no policy changes come back as the same objects."""
-        text = jsontext.encode_lines([part for event in events for part in _parts(event)])
+        if not self._has_work(jsontext.encode_lines(events)) and len(self.policies) == 1:
+            return events
+        events = self._with_identities_scrubbed(events)
+        text = jsontext.encode_lines([part for event in events for part in _user_data(event)])
         try:
-            for policy in self._policies:
+            for policy in self.policies:
                 if text != (text := policy.apply(text, pseudonyms, same_keys=False)):
                     events = _rebuilt(events, jsontext.decode_lines(text), policy)
         except PolicyFailed as failure:
-            return [_without_user_data(event, failure.note) for event in events]
+            return [_with_user_data(event, failure.note, {}) for event in events]
         return events
 
+    def _with_identities_scrubbed(self, events: list[JsonObject]) -> list[JsonObject]:
+        identities = [_identity(event) for event in events]
+        if (scrubbed := self._imported_identities(identities)) is identities:
+            return events
+        return [
+            event if old == new else _with_identity(event, new)
+            for event, old, new in zip(events, identities, scrubbed, strict=True)
+        ]
 
-def _parts(event: JsonObject) -> tuple[JsonObject, JsonObject]:
-    payload = {key: value for key, value in event.get("payload", {}).items() if key not in _LINKS}
-    return payload, {key: event[key] for key in ("air_ref", "message") if key in event}
+    def _imported_identities(self, values: list[JsonObject]) -> list[JsonObject]:
+        try:
+            return self._identities(values)
+        except PolicyFailed:
+            raise InvalidTrace.at("$", "TraceSensitiveFieldForbidden", _UNSCRUBBED) from None
+
+
+_UNSCRUBBED = "has identities that the default policy failed to scrub"
+
+
+def _variables() -> Any:
+    """The mapping behind `os.environ`, which compares in a fiftieth of the time."""
+    return getattr(os.environ, "_data", os.environ)
+
+
+def _is_identity(key: str, event: JsonObject) -> bool:
+    return key in _IDENTITIES or (key in _ENDINGS and event["kind"] in _WHOLLY_IDENTITY)
+
+
+def _identity(event: JsonObject) -> JsonObject:
+    identity: JsonObject = {key: event[key] for key in ("event_id", "air_ref") if key in event}
+    if payload := event.get("payload"):
+        identity["payload"] = {key: payload[key] for key in payload if _is_identity(key, event)}
+    return identity
+
+
+def _with_identity(event: JsonObject, identity: JsonObject) -> JsonObject:
+    """An id cannot be scrubbed, since other events and other systems refer to it."""
+    result = event | identity
+    if "payload" in identity:
+        result["payload"] = event["payload"] | identity["payload"]
+    if _ids(result) != _ids(event):
+        raise _sensitive_id(f"the event with sequence_index {event['sequence_index']}")
+    check_content(result)
+    return result
+
+
+def _ids(event: JsonObject) -> list[Any]:
+    payload = event.get("payload", {})
+    spans = [value for key, value in payload.get("trace_context", {}).items() if key[-3:] == "_id"]
+    return [event["event_id"], *spans, *map(payload.get, _LINKS)]
+
+
+def _sensitive_id(place: str) -> InvalidTrace:
+    problem = "has a secret or personal data in an id, which cannot be scrubbed; change the id"
+    return InvalidTrace.at(place, "TraceSensitiveFieldForbidden", problem)
+
+
+def _user_data(event: JsonObject) -> tuple[JsonObject, JsonObject]:
+    payload = event.get("payload", {})
+    data = {key: payload[key] for key in payload if not _is_identity(key, event)}
+    return data, {"message": event["message"]} if "message" in event else {}
 
 
 def _rebuilt(events: list[JsonObject], parts: list[Any], policy: Policy) -> list[JsonObject]:
     rebuilt = []
-    for event, payload, others in zip(events, parts[::2], parts[1::2], strict=True):
-        if (payload, others) != _parts(event):
-            event = _with_parts(event, payload, others)
+    for event, data, message in zip(events, parts[::2], parts[1::2], strict=True):
+        if (data, message) != _user_data(event):
+            event = _with_user_data(event, data, message)
             try:
                 check_content(event)
             except InvalidTrace as error:
@@ -92,26 +181,16 @@ def _rebuilt(events: list[JsonObject], parts: list[Any], policy: Policy) -> list
     return rebuilt
 
 
-def _with_parts(event: JsonObject, payload: JsonObject, others: JsonObject) -> JsonObject:
-    """Keys keep their order, and links their values."""
-    result = dict(event)
-    for key in ("air_ref", "message"):
-        if key in others and key in event:
-            result[key] = others[key]
-        else:
-            result.pop(key, None)
-    if "payload" in event:
-        old = event["payload"]
-        order = {key: value for key, value in old.items() if key in _LINKS or key in payload}
-        result["payload"] = order | {key: payload[key] for key in payload if key not in _LINKS}
-    return result
-
-
-def _without_user_data(event: JsonObject, note: JsonObject) -> JsonObject:
+def _with_user_data(event: JsonObject, data: JsonObject, message: JsonObject) -> JsonObject:
+    """Keys keep their order, and identities their values."""
     if event["kind"] == "admission_refused":  # Two identifiers, in a closed payload.
         return event
-    payload, others = _parts(event)
-    kept = _IDENTITIES | {"reason"} if event["kind"] == "run_completed" else _IDENTITIES
-    payload = {key: value for key, value in payload.items() if key in kept}
-    others.pop("message", None)
-    return _with_parts({**event, "payload": event.get("payload", {})}, payload | note, others)
+    result, old = dict(event), event.get("payload", {})
+    if "message" in message and "message" in event:
+        result["message"] = message["message"]
+    else:
+        result.pop("message", None)
+    if data or old:
+        order = {key: old[key] for key in old if key in data or _is_identity(key, event)}
+        result["payload"] = order | {key: data[key] for key in data if not _is_identity(key, event)}
+    return result

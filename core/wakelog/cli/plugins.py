@@ -6,7 +6,7 @@ from wakelog.cli import options, terminal
 from wakelog.model import jsontext
 from wakelog.model.jsontext import JsonObject
 from wakelog.model.text import printable
-from wakelog.plugin import loading
+from wakelog.plugin import loading, pinning
 from wakelog.settings import Settings
 
 
@@ -29,6 +29,7 @@ def plugins(as_json: bool, store: str | None) -> None:
 
 def _of_kind(kind: loading.Kind, settings: Settings) -> list[JsonObject]:
     active = [loading.name_of(plugin) for plugin in loading.chosen(settings, kind)]
+    active += pinning.pinned_names() if kind == "policies" else []
     sources = sorted((each.name, each.value) for each in loading.installed(kind))
     sources += [(name, name) for name in active if ":" in name]
     missing = [name for name in active if name not in dict(sources)]

@@ -63,7 +63,18 @@ class Hooks(Protocol):
         """Optional, for a policy: RE2 patterns, run on the bytes of each value's compact JSON.
 
         The policy then gets only the values that one of them matches, and a batch that matches
-        none costs it nothing. Called once, at start-up.
+        none costs it nothing. Called at start-up, and again when the environment has changed.
+        """
+
+    @hookspec(firstresult=True)
+    def wakelog_version(self) -> str | None:
+        """Optional, for a policy: what each run records of it. Else its package's version."""
+
+    @hookspec(firstresult=True)
+    def wakelog_explain(self, path: tuple[str | int, ...], value: Any) -> str | None:
+        """Optional, for a policy: the name of the rule that changed `value` and left no marker.
+
+        Called only by `wakelog redact --explain`.
         """
 
     @hookspec

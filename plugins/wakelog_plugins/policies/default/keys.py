@@ -1,21 +1,114 @@
-"""Which key names announce a secret, in any spelling: `api_key`, `X-Api-Key`, `apiKey`."""
+"""What a key's name says of its value, in any spelling: `api_key`, `X-Api-Key`, `apiKey`."""
 
+import enum
 import functools
 import re
 
-# A key is sensitive when it *ends* in one of these, so `secret_name` and `input_tokens` are not.
-_ENDINGS = """
-    password passwords passwd pwd passphrase passcode secret secrets secretvalue token jwt
-    credential credentials authorization cookie cookies connectionstring databaseurl dsn
-    apikey apikeys accesskey privatekey secretkey signingkey encryptionkey masterkey licensekey
-""".split()  # noqa: SIM905
+from wakelog_plugins.policies.default import randomness
+from wakelog_plugins.policies.default.rule import any_of
 
-# What every such key contains. RE2 syntax, for the gate and for assignments in text.
-HINT = r"(?i:pass|pwd|secret|token|jwt|credential|authorization|cookie|connection|database|dsn|key)"
 
-_NOT_A_LETTER = re.compile(r"[^a-z]+")
+class Kind(enum.Enum):
+    PASSWORD = enum.auto()  # Chosen by people, so it may look like anything.
+    SECRET = enum.auto()
+    SUSPECT = enum.auto()  # A secret if the value is opaque.
+    PERSONAL = enum.auto()  # Personal data if the value has digits.
+    ID = enum.auto()  # Harmless, however random it looks.
+
+
+MAX_LENGTH = 64
+
+_FOREIGN = """
+    passwort kennwort mot.?de.?passe contrase(?:n|ñ)a senha wachtwoord has(?:l|ł)o
+    (?:п|П)ароль パスワード 密码 密碼 비밀번호
+"""
+_PASSWORDS = any_of(rf"""
+    pass_?words? passwd pswd pwd pass_?phrase passcode mnemonic (?:seed|recovery|secret)_?phrase
+    (?:recovery|backup|security|verification|mfa|otp|pin)_?codes? security_?answer
+    \b(?:pw|pin|mdp|t?otp|cvv|cvc) _(?:pass|pw|pin|t?otp|cvv|cvc) {_FOREIGN}
+""")
+_KEY_KINDS = any_of("""
+    api access private priv secret signing encryption master license licence account shared
+    subscription client auth app application session ssh hmac admin service role pseudonym
+""")
+_SECRETS = any_of(rf"""
+    secrets? token (?:api|access|auth|refresh)_?tokens jwt credentials? creds authorization
+    cookies? bearer (?:\b|_)psk {_KEY_KINDS}_?keys?
+""")
+_SUSPECTS = r"(?:keys?|auth|signature|sess(?:ion)?_?id|(?:\b|_)(?:pass|pat|sig|sid|session|hmac))"
+_PERSONAL = any_of(r"""
+    phone (?:\b|_)(?:tel|fax|mobile|ssn|dob|cpf|nino|iban) msisdn passport social_?security
+    (?:national|tax)_?id drivers?_?licen[cs]e birth_?(?:date|day) date_?of_?birth
+    (?:card|account)_?(?:number|num|no) credit_?card
+""")
+# A secret word that something else follows, or goes before, may well name no secret.
+_ABOUT_A_SECRET = any_of("""
+    names? refs? handles? ids? arn count type kind policy path file url uri endpoint version
+    authorized refused granted required used usage limit budget status error expiry at
+""")
+_IDS = any_of(r"""
+    (?:\b|_)(?:ids?|uu?id|guid|sha|etag|ref) digest checksum fingerprint integrity cursor
+    (?<!password_)hash traceparent pseudonym public_?key
+    (?:idempotency|cache|partition|sort|object|dedup|routing|foreign|row|trace)_?key
+    (?:page|next|continuation|pagination|sync|cancel|cancellation|idempotency)_?token
+    (?:\b|_)(?:eos|bos|pad|unk|sep|cls|mask|stop|per|first|last)_token
+""")
+
+_KINDS = (
+    (Kind.PERSONAL, rf"{_PERSONAL}(?:_?(?:number|num|no))?$"),
+    (Kind.SUSPECT, r"sess(?:ion)?_?id$"),
+    (Kind.ID, rf"{_IDS}$"),
+    (Kind.PASSWORD, rf"{_PASSWORDS}(?:_(?:confirm|confirmation|again|hash|plain|value))?$"),
+    (Kind.SECRET, rf"{_SECRETS}(?:_(?:value|string|data|base|b|pem|hex|header))?$"),
+    (None, rf"_{_ABOUT_A_SECRET}$"),
+    (Kind.PASSWORD, rf"{_PASSWORDS}_(?:prod|production|staging|dev|test|old|new)$"),
+    (Kind.SUSPECT, rf"{_SUSPECTS}$|(?:{_PASSWORDS}|{_SECRETS})_"),
+)
+
+# RE2: every name of a kind other than ID holds one of these.
+WORDS = "(?i:{})".format(
+    any_of(rf"""
+    pass(?:.?word|wd|.?phrase|code|port)?s? pswd pwd? mnemonic phrase secrets? tokens? jwt
+    (?:recovery|backup|security|verification|mfa|otp|pin).?(?:codes?|answer) credentials? creds
+    auth(?:orization)? cookies? bearer keys? signature sess(?:ion)?(?:.?id)? hmac
+    pin mdp otp cvv cvc psk pat sig sid {_FOREIGN}
+    (?:phone|tel|fax|mobile|ssn|passport|licen[cs]e|security)(?:.?(?:number|num|no))?
+    dob cpf nino iban msisdn (?:national|tax).?id birth(?:.?(?:date|day))?
+    (?:card|account).?(?:number|num|no) credit.?card
+    """)
+)
+# The word ends there. `input_tokens` and the like are too common to stop at.
+HINT = WORDS.replace("tokens?", "token|(?:api|access|auth|refresh).?tokens") + "(?:[^a-z]|$)"
+
+_NAME = re.compile(r"[\w .:/$@\[\]-]+")
+_BOUNDARY = re.compile(r"[\W\d_]+|(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
+
+
+def kind_of(name: str) -> Kind | None:
+    return _kind_of(name[-MAX_LENGTH:])
 
 
 @functools.lru_cache(maxsize=4096)
-def is_sensitive(key: str) -> bool:
-    return _NOT_A_LETTER.sub("", key.lower()).endswith(tuple(_ENDINGS))
+def _kind_of(name: str) -> Kind | None:
+    if not _NAME.fullmatch(name) or "[redacted:" in name or ":ps_" in name:
+        return None
+    words = _BOUNDARY.sub("_", name).strip("_").lower()
+    return next((kind for kind, regex in _KINDS if re.search(regex, words)), None)
+
+
+_NO_SECRET = re.compile(
+    rb"[\0\s*.-]*|[xX]{3,}|(?i:null|none|nil|true|false|undefined|\[?(?:redacted|filtered)\]?)"
+    rb"|\$\{?[A-Z][A-Z_]{2,60}\}?|\$\{\{?[\w .]{1,60}\}\}?|\{\{[\w .]{1,60}\}\}|\{[a-z_.]{1,40}\}"
+    rb"|<[A-Za-z _-]{1,40}>|%s"
+)
+_DIGIT = re.compile(rb"\d")
+
+
+def rule_for(kind: Kind | None, value: bytes) -> str | None:
+    """The name of the rule that removes this value under a key of this kind, if any does."""
+    if kind is None or kind is Kind.ID or _NO_SECRET.fullmatch(value):
+        return None
+    if kind is Kind.PERSONAL:
+        is_number = len(_DIGIT.findall(value)) >= 5 and len(value) <= 42
+        return "personal_number" if is_number else None
+    return "secret" if kind is not Kind.SUSPECT or randomness.is_opaque(value) else None

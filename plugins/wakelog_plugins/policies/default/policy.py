@@ -1,105 +1,204 @@
-"""Replaces each match, and each value under a sensitive key, by a marker with a pseudonym."""
+"""The `default` policy's hooks, and its walk through a value."""
 
 import functools
 import re
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, Literal
 
-import re2
+import msgspec
 
-from wakelog.plugin import JsonObject, hookimpl
-from wakelog_plugins.policies.default import keys
-from wakelog_plugins.policies.default.patterns import PATTERNS
+from wakelog.plugin import MARKER_KEY, Gate, JsonObject, hookimpl, is_redacted, redacted
+from wakelog_plugins.policies import settings
+from wakelog_plugins.policies.default import environment, keys
+from wakelog_plugins.policies.default.keys import Kind
+from wakelog_plugins.policies.default.scanner import Scanner
+from wakelog_plugins.policies.paths import Path, PathPattern
 
-_MARKER = re.compile(r"\[redacted:[a-z_]+(:ps_[0-9a-f]{16})?\]")
-_MARKER_BYTES = re.compile(_MARKER.pattern.encode())
+RELEASE = 1
+
+_OPTION_HINT = r'"--?[A-Za-z]'
+_OPTION = re.compile(r"--?[A-Za-z]")
+_NAMED_GATE = Gate([keys.HINT])
+# As in `{"name": "DB_PASSWORD", "value": ...}`.
+_LABELS = ("name", "key", "Name", "Key", "header", "field", "label", "ParameterKey")
+_LABELLED = ("value", "Value", "values", "val", "ParameterValue")
+# Objects that describe a value and do not hold it: Wakelog's markers, and JSON Schemas.
+_MARKER_KEYS = frozenset({MARKER_KEY, "type", "size", "digest"})
+_SCHEMA_KEYS = frozenset({"type", "title", "description", "format", "minLength", "maxLength"})
+_MAX_COUNT = 10**7
+_SHORTEST_CARD = 10**13
+
+
+class _Settings(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
+    exempt: list[str] = []
+    disable: list[
+        Literal[
+            "email", "phone", "card", "iban", "national_id", "ip_address", "mac_address",
+            "home_path", "url_query", "high_entropy",
+        ]
+    ] = []  # fmt: skip
 
 
 class DefaultPolicy:
+    def __init__(self, **table: Any) -> None:
+        self._settings = settings.checked(table, _Settings)
+        self._exempt = [PathPattern(path) for path in self._settings.exempt]
+        self._secrets: frozenset[bytes] = frozenset(environment.secrets())
+
+    @hookimpl
+    def wakelog_version(self) -> str:
+        return settings.version(RELEASE, self._settings)
+
     @hookimpl
     def wakelog_hints(self) -> list[str]:
-        return sorted({keys.HINT, *(pattern.hint for pattern in PATTERNS)})
+        """A secret stays one after its variable is gone."""
+        self._secrets |= environment.secrets()
+        return [*self._scanner().hints, _OPTION_HINT]
 
     @hookimpl
     def wakelog_redact(
         self, values: list[JsonObject], pseudonym: Callable[[Any], str]
     ) -> list[JsonObject]:
-        scrubber = _Scrubber(pseudonym)
-        return [scrubber.value(value) for value in values]
+        walk = _Walk(self._scanner(), self._exempt, pseudonym)
+        return [walk.members(value, ()) for value in values]
+
+    def _scanner(self) -> Scanner:
+        return _scanner(self._secrets, tuple(self._settings.disable))
 
 
-class _Scrubber:
-    def __init__(self, pseudonym: Callable[[Any], str]) -> None:
+@functools.lru_cache(maxsize=8)
+def _scanner(secrets: frozenset[bytes], disabled: tuple[str, ...]) -> Scanner:
+    longest_first = sorted(secrets, key=lambda secret: (-len(secret), secret))
+    return Scanner(map(environment.rule_of, longest_first), disabled)
+
+
+@functools.lru_cache(maxsize=4096)
+def _short_key(scanner: Scanner, key: str) -> tuple[bool, Kind | None]:
+    """Whether a rule might match the key's own text, and its kind."""
+    text = key.encode(errors="surrogatepass")
+    kind = keys.kind_of(key)
+    if kind is not Kind.ID and not _NAMED_GATE.matches(text):
+        kind = None  # So that nothing is scrubbed which the hints would have let through.
+    return scanner.suspects(text), kind
+
+
+class _Walk:
+    def __init__(
+        self, scanner: Scanner, exempt: Sequence[PathPattern], pseudonym: Callable[[Any], str]
+    ) -> None:
+        self._scanner = scanner
+        self._exempt = exempt
         self._pseudonym = pseudonym
 
-    def value(self, value: Any) -> Any:
-        if isinstance(value, str):
-            return self._text(value)
-        if isinstance(value, dict):
-            return {self._text(key): self._member(key, member) for key, member in value.items()}
-        if not isinstance(value, list):
+    def members(self, value: JsonObject, path: Path) -> JsonObject:
+        scrubbed = {}
+        for key, member in value.items():
+            name = self._label(value) or key if key in _LABELLED else key
+            safe_key = key
+            if len(key) > keys.MAX_LENGTH or _short_key(self._scanner, key)[0]:
+                safe_key = self._scanner.scrubbed(key, self._pseudonym)
+            scrubbed[safe_key] = self._value(member, (*path, key), name)
+        return scrubbed
+
+    def _label(self, value: JsonObject) -> str | None:
+        labels = (value[key] for key in _LABELS if isinstance(value.get(key), str))
+        return next((label for label in labels if self._is_telling(label)), None)
+
+    def _kind(self, name: str) -> Kind | None:
+        return _short_key(self._scanner, name[-keys.MAX_LENGTH :])[1]
+
+    def _is_telling(self, name: Any) -> bool:
+        """Whether this value may be the name of another, sensitive one."""
+        if not isinstance(name, str) or len(name) > keys.MAX_LENGTH or name.count(" ") > 2:
+            return False
+        return self._kind(name) not in (None, Kind.ID)
+
+    def _value(self, value: Any, path: Path, name: str = "") -> Any:
+        if self._exempt and any(each.matches(path) for each in self._exempt):
             return value
-        if len(value) == 2 and isinstance(value[0], str) and " " not in value[0]:  # A header.
-            return [self._text(value[0]), self._member(*value)]
-        return [self.value(item) for item in value]
+        kind = self._kind(name)
+        if kind and (rule := _rule_for(name, kind, value)) and not self._holds_exempt(value, path):
+            return redacted(rule, self._pseudonym(value))
+        if isinstance(value, str):
+            return self._scanner.scrubbed(value, self._pseudonym, is_id=kind is Kind.ID)
+        if isinstance(value, dict):
+            if kind and _rule_for(name, kind, value):  # All but its exempt parts go.
+                return {
+                    self._scanner.scrubbed(key, self._pseudonym): self._value(
+                        member, (*path, key), name
+                    )
+                    for key, member in value.items()
+                }
+            return self.members(value, path)
+        if isinstance(value, list):
+            return self._items(value, path, name if kind else "")
+        if type(value) is int and abs(value) >= _SHORTEST_CARD:
+            text = self._scanner.scrubbed(str(value), self._pseudonym)
+            return value if text == str(value) else text
+        return value
 
-    def _member(self, key: str, value: Any) -> Any:
-        is_empty = value is None or isinstance(value, bool) or value in ("", [], {})
-        if is_empty or _is_marker(value) or not keys.is_sensitive(key[-64:]):
-            return self.value(value)
-        return self._marker("secret", value)
+    def _holds_exempt(self, value: Any, path: Path) -> bool:
+        is_container = isinstance(value, dict | list)
+        return is_container and any(each.leads_below(path) for each in self._exempt)
 
-    def _text(self, text: str) -> str:
-        """Earlier patterns win: what one has matched is blanked out for the next."""
-        data = text.encode(errors="surrogatepass")
-        masked = bytearray(_MARKER_BYTES.sub(lambda marker: bytes(len(marker[0])), data))
-        spans = []
-        for number in sorted(_matcher().Match(masked) or ()):
-            pattern = PATTERNS[number]
-            for match in _compiled(number).finditer(bytes(masked)):
-                start, end = match.span(match.lastindex)
-                if any(masked[start:end]) and pattern.accepts(_decoded(match[1])):
-                    spans.append((start, -end, pattern.rule))
-                    masked[start:end] = bytes(end - start)
-        pieces, position = [], 0
-        for start, negated_end, rule in sorted(spans):
-            if start >= position:
-                marker = self._marker(rule, _decoded(data[start:-negated_end]))
-                pieces += [_decoded(data[position:start]), marker]
-            position = max(position, -negated_end)
-        return "".join([*pieces, _decoded(data[position:])]) if spans else text
+    def _items(self, items: list[Any], path: Path, name: str) -> list[Any]:
+        """A list may be a name and its value, a table with headings, or a command's arguments."""
+        names = [name] * len(items)
+        if len(items) == 2 and self._is_telling(items[0]) and not name:
+            names[1] = items[0]
+        scrubbed = [self._value(item, (*path, n), names[n]) for n, item in enumerate(items)]
+        if len(items) > 1 and isinstance(items[0], list) and len(items[0]) > 2:
+            self._scrub_columns(scrubbed, path)
+        elif len(items) > 1 and isinstance(items[0], str):
+            self._scrub_options(scrubbed, path)
+        return scrubbed
 
-    def _marker(self, rule: str, secret: Any) -> str:
-        pseudonym = self._pseudonym(secret)
-        return f"[redacted:{rule}:{pseudonym}]" if pseudonym else f"[redacted:{rule}]"
+    def _scrub_columns(self, rows: list[Any], path: Path) -> None:
+        headings = {n: name for n, name in enumerate(rows[0]) if self._is_telling(name)}
+        for number, row in enumerate(rows):
+            if number and isinstance(row, list) and len(row) == len(rows[0]):
+                for column, name in headings.items():
+                    row[column] = self._value(row[column], (*path, number, column), name)
 
-
-def _is_marker(value: Any) -> bool:
-    """Scrubbing is idempotent, so an exported trace is imported unchanged."""
-    return isinstance(value, str) and _MARKER.fullmatch(value) is not None
-
-
-def _decoded(data: bytes) -> str:
-    return data.decode(errors="surrogatepass")
-
-
-def _options() -> Any:
-    options = re2.Options()
-    options.encoding = re2.Options.Encoding.LATIN1  # Bytes as they are; every pattern is ASCII.
-    options.log_errors = False
-    return options
+    def _scrub_options(self, arguments: list[Any], path: Path) -> None:
+        """An option, and what follows one, is read as part of a command line."""
+        command = " ".join(each[:40] for each in arguments[:2] if isinstance(each, str))
+        for number in range(1, len(arguments)):
+            previous, argument = arguments[number - 1], arguments[number]
+            if not isinstance(argument, str) or is_redacted(argument):
+                continue
+            if any(each.matches((*path, number)) for each in self._exempt):
+                continue
+            if _OPTION.match(argument):
+                lead = f"{command} "
+            elif isinstance(previous, str) and _OPTION.match(previous):
+                if self._is_telling(previous):
+                    arguments[number] = self._value(argument, (*path, number), previous)
+                    continue
+                lead = f"{command} {previous[:40]} "
+            else:
+                continue
+            arguments[number] = self._scanner.scrubbed_after(lead, argument, self._pseudonym)
 
 
-@functools.cache
-def _matcher() -> Any:
-    """Tells in one pass which patterns occur in a text."""
-    matcher = re2.Set.SearchSet(_options())
-    for pattern in PATTERNS:
-        matcher.Add(pattern.regex.encode())
-    matcher.Compile()
-    return matcher
+def _rule_for(name: str, kind: Kind, value: Any) -> str | None:
+    """The rule that removes the whole of a value for the name that it has."""
+    if isinstance(value, dict | list):
+        is_sure = kind in (Kind.PASSWORD, Kind.SECRET) and "/" not in name  # Not a route.
+        return "secret" if is_sure and value and not _is_description(value) else None
+    if value is None or isinstance(value, bool) or is_redacted(value):
+        return None
+    if not isinstance(value, str) and kind is Kind.SECRET and abs(value) < _MAX_COUNT:
+        return "secret" if "secret" in name.lower() else None
+    if name in ("PWD", "OLDPWD") and str(value).startswith("/"):
+        return None
+    if kind is Kind.SUSPECT and " " in str(value):
+        return None
+    return keys.rule_for(kind, str(value).encode(errors="surrogatepass"))
 
 
-@functools.cache
-def _compiled(number: int) -> Any:
-    return re2.compile(PATTERNS[number].regex.encode(), _options())
+def _is_description(value: JsonObject | list[Any]) -> bool:
+    if isinstance(value, list):
+        return False
+    is_schema = value.get("type") == "string" and value.keys() <= _SCHEMA_KEYS
+    return is_schema or (MARKER_KEY in value and value.keys() <= _MARKER_KEYS)

@@ -1,0 +1,16 @@
+"""What a policy leaves in place of a match: `[redacted:RULE:PSEUDONYM]`."""
+
+import re
+
+RULE_NAME = "[a-z][a-z0-9_]{0,39}"
+REDACTED = re.compile(rf"\[redacted:({RULE_NAME})(?::ps_[0-9a-f]{{16}})?\]")
+
+
+def redacted(rule: str, pseudonym: str = "") -> str:
+    """The marker of a rule. With the value's pseudonym in it, equal values stay equal."""
+    return f"[redacted:{rule}:{pseudonym}]" if pseudonym else f"[redacted:{rule}]"
+
+
+def is_redacted(value: object) -> bool:
+    """Policies leave markers alone, so that an exported trace is imported unchanged."""
+    return isinstance(value, str) and REDACTED.fullmatch(value) is not None

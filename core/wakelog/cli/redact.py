@@ -1,0 +1,79 @@
+"""`wakelog redact`"""
+
+import codecs
+import os
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+import click
+
+from wakelog.bus.drafts import recording_suspended
+from wakelog.bus.explaining import explain
+from wakelog.bus.policies import Policy, PolicyFailed
+from wakelog.cli import options, terminal
+from wakelog.errors import PluginError, WakelogError
+from wakelog.model import jsontext
+from wakelog.model.jsontext import JsonObject
+from wakelog.model.values import Pseudonyms
+from wakelog.plugin.pinning import load_policies
+
+
+@click.command()
+@click.option(
+    "--explain", "explains", is_flag=True, help="Print each line's rules and paths, not its value."
+)
+def redact(explains: bool) -> None:
+    """Apply the configured policies to JSON Lines, from standard input to standard output."""
+    settings = options.settings_here()
+    policies = [Policy(plugin) for plugin in load_policies(settings)[0]]
+    key = settings.pseudonym_key.encode() if settings.pseudonym_key else os.urandom(32)
+    pseudonyms, failures = Pseudonyms(key, "redact"), 0
+    with terminal.data_output() as out, recording_suspended():
+        for number, line in _numbered_lines():
+            try:
+                result = line and _result(number, line, policies, pseudonyms, explains)
+            except PolicyFailed as failure:
+                failures += 1
+                result = jsontext.encode(failure.note)
+            out.write(result + b"\n")
+            out.flush()  # The other end of the pipe may be waiting for this answer.
+    if failures:
+        raise PluginError(f"a policy failed on {failures} of the lines", "PolicyFailed")
+
+
+def _numbered_lines() -> Iterator[tuple[int, bytes]]:
+    for number, line in enumerate(sys.stdin.buffer, 1):
+        yield number, line.removeprefix(codecs.BOM_UTF8).strip()
+
+
+def _result(
+    number: int, line: bytes, policies: list[Policy], pseudonyms: Pseudonyms, explains: bool
+) -> bytes:
+    """Policies take objects, so any other value is shown to them as `{"value": ...}`."""
+    value, text = _parsed(number, line)
+    stages = [text]
+    for policy in policies:
+        stages.append(policy.apply(stages[-1], pseudonyms, same_keys=False))
+    if explains:
+        findings = explain(policies, [jsontext.decode(stage) for stage in stages])
+        return jsontext.encode({"line": number, "findings": list(findings)})
+    if isinstance(value, dict):
+        return stages[-1].rstrip()
+    return jsontext.encode(jsontext.decode(stages[-1]).get("value"))
+
+
+def _parsed(number: int, line: bytes) -> tuple[Any, bytes]:
+    """The value, and its compact text, which is what hints are written for."""
+    try:
+        line.decode()
+        (value,) = jsontext.decode_lines(line)
+        members: JsonObject = value if isinstance(value, dict) else {"value": value}
+        return value, jsontext.encode_lines([members])
+    except UnicodeDecodeError:
+        problem = "is not UTF-8"
+    except RecursionError:
+        problem = "is nested too deeply"
+    except ValueError:
+        problem = "is not one JSON value"
+    raise WakelogError(f"line {number} of standard input {problem}", "JsonInvalid")

@@ -1,0 +1,78 @@
+"""Loads the policies, among them those that an organisation pins in the file `WAKELOG_POLICY`."""
+
+import os
+import tomllib
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from wakelog.errors import PluginError, SettingsError
+from wakelog.model import jsontext
+from wakelog.model.jsontext import JsonObject
+from wakelog.plugin import loading
+from wakelog.plugin.loading import Plugin
+from wakelog.settings import Settings
+
+VARIABLE = "WAKELOG_POLICY"
+
+
+class _Pin(msgspec.Struct, forbid_unknown_fields=True):
+    policies: list[str] = []
+    plugins: dict[str, dict[str, Any]] = {}
+
+
+def load_policies(settings: Settings) -> tuple[list[Plugin], JsonObject]:
+    """The policies in their order, and what a run records of them.
+
+    `default` and the pinned policies take their settings from the pin alone, and run first. So a
+    project or a call site can add policies, which see only what the pinned ones have left.
+    """
+    chosen, facts = loading.chosen(settings, "policies"), {}
+    plugins: list[Plugin] = []
+    if pin := _read_pin():
+        names = list(dict.fromkeys(["default", *pin.policies]))
+        if unused := pin.plugins.keys() - set(names):
+            raise _wrong(f"has settings for '{min(unused)}', which its `policies` does not name")
+        pinned = msgspec.structs.replace(settings, plugins=pin.plugins)
+        plugins = [loading.load("policies", name, pinned) for name in names]
+        # A pinned policy runs a second time if the project gives it settings of its own.
+        chosen = [each for each in chosen[1:] if each not in names or each in settings.plugins]
+        facts["policy_pin"] = jsontext.digest(jsontext.encode(pin))
+    plugins += [loading.load("policies", each, settings) for each in chosen]
+    names, versions = [plugin.name for plugin in plugins], list(map(_version, plugins))
+    return plugins, {"policies": names, "policy_versions": versions, **facts}
+
+
+def pinned_names() -> list[str]:
+    return pin.policies if (pin := _read_pin()) else []
+
+
+def _read_pin() -> _Pin | None:
+    if not (path := os.environ.get(VARIABLE)):
+        return None
+    try:
+        return msgspec.convert(tomllib.loads(Path(path).read_text("utf-8-sig")), _Pin)
+    except OSError as error:
+        raise _wrong(f"cannot be read: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise _wrong("is not UTF-8") from None
+    except ValueError as error:
+        raise _wrong(f"is wrong: {error}") from None
+
+
+def _wrong(problem: str) -> SettingsError:
+    return SettingsError(f"{os.environ[VARIABLE]}, which {VARIABLE} names, {problem}")
+
+
+def _version(plugin: Plugin) -> str | None:
+    """What the policy says, or else the version of the package that brings it."""
+    try:
+        version = plugin.hooks.wakelog_version()
+    except Exception as error:
+        problem = f"raised {type(error).__name__} when asked for its version"
+        raise PluginError(f"policy '{plugin.name}' {problem}") from None
+    if version is not None:
+        return str(version)[:80]
+    packages = (each.dist for each in loading.installed("policies") if each.name == plugin.name)
+    return next((package.version for package in packages if package), None)

@@ -1,0 +1,168 @@
+"""Values that a name announces inside text: in settings, code, headers, markup and prose.
+
+RE2 finds the names. What follows each is read by `re`, anchored there. A reading that may be
+turned down has a bounded length, and one that is taken is skipped, so time stays linear.
+"""
+
+import functools
+import re
+from collections.abc import Iterator
+
+from wakelog.plugin import linear_regex
+from wakelog_plugins.policies.default import keys, randomness
+from wakelog_plugins.policies.default.keys import Kind
+from wakelog_plugins.policies.default.rule import BLANK, Found, Rule, any_of
+
+_GLANCE_BYTES = 300
+
+_QUOTE = r"""\\{0,8}["'`]"""
+_GAP = r"[ \t+]{0,40}"  # A form's encoding spells a space as a plus.
+_WIDE_COLON = r"\xef\xbc\x9a"
+_ASSIGNS = rf"""
+    (?:{_QUOTE})? [\]*]{{0,2}} (?:
+        :\ ?(?:str|string|String|SecretStr)\ ?= {_GAP}
+      | {_GAP} (?:=>|:=|={{1,3}}|:(?!:)(?:\*\*(?=\ ))?|{_WIDE_COLON})
+        (?:\ [|>]-?\r?\n\s{{1,40}} | \r?\n[ ]{{1,40}}(?=\S{{1,200}}(?<!:)(?:\r?\n|$))
+          | [ \t]{{1,40}} | \+?)
+      | >(?=[^<]{{1,200}}</|<!\[CDATA) \s{{0,40}} (?:<!\[CDATA\[)?
+      | \( (?={_QUOTE})
+      | [\s,]{{1,40}} (?:{_QUOTE})? (?i:value|content) (?:{_QUOTE})? \ ?[:=]\ ?
+    )
+"""
+_PAIRS = rf"{_QUOTE},\ ?(?=b?{_QUOTE})"
+_SPACES = r"[ \t+]{1,40}(?![-<>|&])"
+_VERBS = any_of(r"is was are to as be est ist lautet es \xc3\xa9")
+_MENTIONS = rf"""
+    (?:{_QUOTE})? (?:
+        (?:\ [\w@.:'/-]{{1,40}}){{0,5}}? (?:\ {_VERBS}(?:\ now|\ set\ to)?:?|:) \s{{1,4}}
+      | [ \t]{{0,40}} (?:[,|\t]|->|\ -\ |\xe3\x81\xaf|\xe6\x98\xaf) [ \t]{{0,40}}
+      | [ +]{{1,40}} \(?
+    ) (?:\xc2\xab\ ?|\xe2\x80[\x98\x9c\x9e])?
+"""
+_SCHEMES = any_of("bearer basic token bot api-?key key negotiate ntlm ssws oauth splunk jwt dpop")
+# Punctuation ends a bare value only where it looks like the end of a field.
+_BARE = r"""
+    [^\s"'`&;,|<\\)\]}] (?:
+        [^\s"'`&;,|<\\\xc2\xe2\xe3\xef]
+      | ["'`](?=\w) | <(?!/) | \\(?![nrt"'\\]) | \xc2(?![\xa0\xbb]) | \xe2(?!\x80)
+      | \xe3(?![\x80-\x83]) | \xef(?!\xbc)
+      | [&;,|](?![\s"'\\]|$|\w[\w .-]{0,30}[=:])
+    )*+
+"""
+_VALUE = rf"""
+    (?:[bru]|SecretStr\()?(?P<quote>{_QUOTE}) (?P<quoted>(?![\s,;)])[^\n]*?)
+        (?:(?<!\\)(?P=quote)|(?=\n)|$)
+  | (?P<group>\{{\{{[^}}]*+\}}\}}|\{{[^}}]*+\}}?|\[[^\]]*+\]?|<[\w -]{{1,40}}>)
+  | (?P<words>[a-z]{{2,12}}(?:\ [a-z]{{2,12}}){{3,23}})(?=\r?\n|$)
+  | (?:(?i:{_SCHEMES})[ +](?=\S{{6}}))? (?P<bare>{_BARE})
+"""
+_COOKIES = r"""(?P<bare>[^\s=;"'\\]{1,99}="?[^\s;"'\\]*+(?:"?;\ ?[^\s=;"'\\]+="?[^\s;"'\\]*+)*+)"""
+_NUMBER = rf"(?:{_QUOTE})?(?P<bare>[A-Z+(]{{0,4}}\d(?:[()./ -]{{0,2}}[A-Z]{{0,4}}\d){{4,30}}\w*+)"
+# Words that tell of a secret, and code that fetches one.
+_NO_VALUE = any_of(r"""
+    a an the no not is was yes required optional missing invalid expired valid incorrect wrong
+    unknown empty unset set denied granted failed refused approved pending ok str string int bytes
+    bearer basic signature (?:self|os|process|settings|config|args|request)\.[A-Za-z_.]+[(\[]?
+    [a-z_]{3,30}\(
+""")
+_NAME_END = re.compile(rb"[\w-]{0,40}")
+_NAME_START = re.compile(rb"[\w.-]{0,40}")  # Matched on the reversed text.
+_MIXED = re.compile(rb"(?=.*[A-Za-z])(?=.*[\d!#$%*@^])[^:]{6,}|\d{4,}", re.DOTALL)
+
+
+@functools.cache
+def _regex(pattern: str) -> re.Pattern[bytes]:
+    return re.compile(pattern.encode(), re.VERBOSE)
+
+
+def _find(text: bytes) -> Iterator[Found]:
+    done = 0
+    for word in linear_regex(keys.HINT).finditer(text):
+        start, end = word.span()
+        if start < done:
+            continue
+        if end < len(text) or not text[-1:].isalnum():
+            end -= 1  # The hint took the byte after the word.
+        start -= _length(_NAME_START, text[max(start - 40, 0) : start][::-1], 0)
+        end += _length(_NAME_END, text, end)
+        name = text[start:end].decode(errors="ignore")
+        kind = keys.kind_of(name)
+        if kind not in (None, Kind.ID) and (found := _value_of(name, kind, text, start, end)):
+            done = found[1]
+            yield found
+
+
+def _length(regex: re.Pattern[bytes], text: bytes, position: int) -> int:
+    match = regex.match(text, position)
+    return len(match[0]) if match else 0
+
+
+def _value_of(name: str, kind: Kind | None, text: bytes, start: int, end: int) -> Found | None:
+    """`start` and `end` are those of the name."""
+    before = text[max(start - 12, 0) : start]
+    if before.endswith(b"</"):
+        return None
+    in_path = before.endswith((b"/", b":")) and not name.startswith("_")
+    separator = _regex(_ASSIGNS).match(text, end)
+    if separator and in_path and separator[0] == b":":  # As in an ARN.
+        return None
+    if name.startswith("-") or before.endswith((b"ENV ", b"setenv ", b"config set ")):
+        separator = separator or _regex(_SPACES).match(text, end)
+    elif before.rstrip(b"\"'\\b").endswith((b"(", b"[")):
+        separator = separator or _regex(_PAIRS).match(text, end)
+    if separator:
+        return _assigned(name, kind, text, separator.end())
+    mention = None if in_path else _regex(_MENTIONS).match(text, end)
+    return _mentioned(kind, text, mention.end()) if mention else None
+
+
+def _assigned(name: str, kind: Kind | None, text: bytes, position: int) -> Found | None:
+    is_sure = kind in (Kind.PASSWORD, Kind.SECRET)
+    limit = len(text) if is_sure else position + _GLANCE_BYTES
+    special = _NUMBER if kind is Kind.PERSONAL else _COOKIES if "ookie" in name.lower() else None
+    match = special and _regex(special).match(text, position, limit)
+    if not (match := match or _regex(_VALUE).match(text, position, limit)):
+        return None
+    start, end = _span(match)
+    value = text[start:end]
+    if match.lastgroup in ("bare", "words"):
+        is_folder = name in ("PWD", "OLDPWD") and value.startswith(b"/")
+        is_count = name.lower().endswith("token") and len(value) < 8 and value.isdigit()
+        if is_folder or is_count or _regex(rf"(?i){_NO_VALUE}(?:\ |$)").match(value):
+            return None
+    if match.lastgroup in ("group", "words") and not is_sure:
+        return None
+    if not is_sure and b" " in value and kind is not Kind.PERSONAL:
+        return None
+    rule = keys.rule_for(kind, value)
+    return (start, end, rule) if rule else None
+
+
+def _mentioned(kind: Kind | None, text: bytes, position: int) -> Found | None:
+    """Prose gives less assurance, so the value itself must look the part."""
+    regex = _regex(_NUMBER if kind is Kind.PERSONAL else _VALUE)
+    match = regex.match(text, position, position + _GLANCE_BYTES)
+    if not match or match.lastgroup not in ("bare", "quoted"):
+        return None
+    start, end = _span(match)
+    value = text[start:end]
+    if kind is Kind.PASSWORD:
+        is_quoted = match.lastgroup == "quoted"
+        fits = is_quoted or (_MIXED.fullmatch(value) and not randomness.is_id(value))
+    else:
+        fits = kind is Kind.PERSONAL or (b" " not in value and randomness.is_opaque(value))
+    rule = keys.rule_for(kind, value) if fits and BLANK not in value else None
+    return (start, end, rule) if rule else None
+
+
+def _span(match: re.Match[bytes]) -> tuple[int, int]:
+    """A bare value leaves the end of its sentence, and a bracket that it did not open."""
+    start, end = match.span(match.lastgroup or 0)
+    if match.lastgroup == "bare":
+        value = match.string[start:end]
+        closers = bytes(close for open_, close in (b"()", b"[]", b"{}") if open_ not in value)
+        end = start + len(value.rstrip(b".:" + closers))
+    return start, end
+
+
+ASSIGNMENTS = Rule(keys.HINT, _find)

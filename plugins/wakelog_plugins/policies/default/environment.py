@@ -1,0 +1,32 @@
+"""The values of environment variables whose names announce a secret."""
+
+import os
+import re
+from collections.abc import Iterator
+
+from wakelog_plugins.policies.default import keys, randomness
+from wakelog_plugins.policies.default.rule import Found, Rule
+
+_MIN_LENGTH = 8
+_HINT_BYTES = 12
+
+
+def secrets() -> set[bytes]:
+    return {value for name, value in os.environb.items() if _is_secret(os.fsdecode(name), value)}
+
+
+def _is_secret(name: str, value: bytes) -> bool:
+    """A short word such as `postgres` would be found in much that is harmless."""
+    if len(value) < _MIN_LENGTH or (len(value) < 12 and value.isalpha() and value.islower()):
+        return False
+    if name in ("PWD", "OLDPWD") or (value[:1] == b"/" and not randomness.is_opaque(value)):
+        return False
+    return keys.rule_for(keys.kind_of(name), value) == "secret"
+
+
+def rule_of(secret: bytes) -> Rule:
+    def find(text: bytes) -> Iterator[Found]:
+        for match in re.finditer(re.escape(secret), text):
+            yield match.start(), match.end(), "environment"
+
+    return Rule("".join(f"\\x{byte:02x}" for byte in secret[:_HINT_BYTES]), find)

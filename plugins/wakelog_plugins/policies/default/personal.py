@@ -1,0 +1,144 @@
+"""Personal data with a recognisable shape, and the user's name in a path."""
+
+import ipaddress
+import re
+
+from wakelog_plugins.policies.default.rule import BLANK, Candidate, Rule, any_of, pattern
+
+_ISSUERS = re.compile(
+    rb"4\d{15}(?:\d{3})?|(?:5[0-8]|2[2-7]|35)\d{14}|3[47]\d{13}|3[0689]\d{12}|6\d{15}(?:\d{3})?"
+)
+_NOT_A_DIGIT = re.compile(rb"\D")
+# Part of a longer number, id or version.
+_JOINED_BEFORE = re.compile(rb"(?:[A-Za-z0-9]|\d[.]|\b[0-9a-fA-F]*\d[0-9a-fA-F]*-)\Z")
+_JOINED_AFTER = re.compile(rb"[A-Za-z0-9]|[.-]\d")
+_VERSION_BEFORE = re.compile(rb"(?i)(?:version|\bver|release|build)\W{0,4}\Z|[a-z]/\Z|==\Z")
+_LOCAL_NETWORKS = ("0.0.0.0/8", "10.0.0.0/8", "127.0.0.0/8", "169.254.0.0/16", "172.16.0.0/12")
+_NOT_PUBLIC = tuple(map(ipaddress.ip_network, (*_LOCAL_NETWORKS, "192.168.0.0/16", "224.0.0.0/3")))
+_NO_MAILBOX = re.compile(rb"git@.*|.*@\d+(?:x\.[a-z]+|\.\d.*)|.*\.(?:service|png|jpg|js|py)")
+_NO_USER = (b"Shared", b"Public", b"Default", b"linuxbrew")
+_IBAN_LENGTHS = range(15, 35)
+
+
+def _stands_alone(found: Candidate) -> bool:
+    return not (_JOINED_BEFORE.search(found.before[-12:]) or _JOINED_AFTER.match(found.after))
+
+
+def _is_card(found: Candidate) -> bool:
+    digits = _NOT_A_DIGIT.sub(b"", found.text)
+    if not (_ISSUERS.fullmatch(digits) and _stands_alone(found)):
+        return False
+    values = [digit - ord("0") for digit in reversed(digits)]
+    return (sum(values[::2]) + sum(sum(divmod(2 * d, 10)) for d in values[1::2])) % 10 == 0  # Luhn
+
+
+def _is_iban(found: Candidate) -> bool:
+    """A word in capitals after a grouped IBAN looks like one more group."""
+    groups = re.split(rb"[ +-]", found.text)
+    return any(_passes_mod_97(b"".join(groups[:end]).decode()) for end in (None, -1, -2))
+
+
+def _passes_mod_97(text: str) -> bool:
+    digits = "".join(str(int(char, 36)) for char in text[4:] + text[:4])
+    return len(text) in _IBAN_LENGTHS and int(digits) % 97 == 1
+
+
+def _is_phone(found: Candidate) -> bool:
+    return 9 <= len(_NOT_A_DIGIT.sub(b"", found.text)) <= 17 and _stands_alone(found)
+
+
+def _is_email(found: Candidate) -> bool:
+    is_url_user = found.before.endswith(b"://") and not found.after.startswith(b":" + BLANK)
+    return not (is_url_user or _NO_MAILBOX.fullmatch(found.text))
+
+
+def _is_public_ipv4(found: Candidate) -> bool:
+    """With a single digit in each place it is a version, or a well-known resolver."""
+    if len(found.text) == len("1.2.3.4") or _VERSION_BEFORE.search(found.before[-12:]):
+        return False
+    if re.search(rb"\w\Z|\d\.\Z", found.before[-2:]) or re.match(rb"\w|\.\d", found.after):
+        return False
+    try:
+        address = ipaddress.ip_address(found.text.decode())
+    except ValueError:
+        return False
+    return not any(address in network for network in _NOT_PUBLIC)
+
+
+def _is_ipv6(found: Candidate) -> bool:
+    try:
+        return bool(ipaddress.IPv6Address(found.text.decode()))
+    except ValueError:
+        return False
+
+
+def _is_whole_mac(found: Candidate) -> bool:
+    return not (re.search(rb"\b\w\w[:-]\Z", found.before) or re.match(rb"[:-]\w", found.after))
+
+
+def _shape(name: str, regex: str) -> Rule:
+    return pattern(name, regex, regex, _stands_alone)
+
+
+_LETTER = r"(?:[\w%+-]|[\xc3-\xd3][\x80-\xbf])"  # With Latin, Greek and Cyrillic letters.
+_GAP = "[ .+-]"
+_HOMES = any_of(r"""
+    (?:^|[^\w./-]|//|-[A-Za-z]|/(?:var|usr|export|mnt|data|nfs|Data))/(?:home|Users)/
+    (?:/[a-z]|\b[A-Za-z][:$])[\\/]+(?i:users|documents\sand\ssettings)[\\/]+
+    \\(?:Users|home)\\+
+""")
+_USER = r"""[^\s/\\"'`:;,<>(){}\[\]$*|&\x00]"""
+
+HOME_PATHS = pattern(
+    "home_path",
+    rf"{_HOMES}(?:({_USER}+(?: [A-Z]{_USER}*){{1,2}})[\\/]|({_USER}*[\w\x80-\xff]))",
+    r"/home/|/(?i:users)/|\\|(?i:and settings)",
+    lambda found: found.text not in _NO_USER,
+)
+
+SHAPES = (
+    pattern(
+        "email",
+        rf"{_LETTER}(?:{_LETTER}|\.|'\w)*@(?:{_LETTER}+\.)+[A-Za-z]{{2,}}\b",
+        r'@[^\s"@]+\.[A-Za-z]{2}',
+        _is_email,
+    ),
+    pattern(
+        "iban",
+        r"\b(?:[A-Z]{2}\d\d(?:[ +-]?[A-Z0-9]{4}){2,7}(?:[ +-]?[A-Z0-9]{1,3})?"
+        r"|[a-z]{2}\d\d(?:[a-z]{4})?\d{10,26})\b",
+        r"\b(?:[A-Z]{2}\d\d[ +-]?[A-Z0-9]{4}|[a-z]{2}\d\d(?:[a-z]{4})?\d{4})",
+        _is_iban,
+    ),
+    pattern(
+        "card",
+        rf"\b[2-6]\d{{3}}{_GAP}(?:\d{{4}}{_GAP}\d{{4}}{_GAP}\d{{4}}|\d{{6}}{_GAP}\d{{4,5}})\b"
+        r"|\d{14,}",
+        rf"\b[2-6]\d{{3}}(?:\d{{10}}|{_GAP}\d{{4}}(?:\d\d|{_GAP}\d{{4}}){_GAP}\d{{4}})"
+        r"|[^s]_[2-6]\d{13}",
+        _is_card,
+    ),
+    pattern(
+        "phone",
+        r"\+[1-9]\d{0,14}(?:[ .+-]?\(\d{1,4}\)\d{0,4})?(?:[ .+-]\d{1,10}\b){0,6}",
+        r"\+[1-9]",
+        _is_phone,
+    ),
+    _shape("phone", r"(?:\b1[ .-])?(?:\([2-9]\d\d\)[ +]?|\b[2-9]\d\d[.-])[2-9]\d\d[ .-]\d{4}\b"),
+    _shape("phone", r"\b0[1-9](?:[ .]\d\d){4}\b|\b0[1-9]\d\d? \d{3,4} \d{4}\b|\b07\d{3} \d{6}\b"),
+    _shape("national_id", r"\b[0-8]\d\d(?:-\d\d-| \d\d )\d{4}\b|\b\d{3}\.\d{3}\.\d{3}-\d\d\b"),
+    _shape("national_id", r"\b[A-Z]{2} ?\d\d ?\d\d ?\d\d ?[A-D]\b"),
+    pattern("ip_address", r"\d+\.\d+\.\d+\.\d+", r"\d\.\d+\.\d+\.\d", _is_public_ipv4),
+    pattern(
+        "ip_address",
+        r"(?i)\b[23][0-9a-f]{3}(?::[0-9a-f]{0,4}){1,6}:[0-9a-f]{1,4}\b",
+        r"(?i:\b[23][0-9a-f]{3}:[0-9a-f]*:)",
+        _is_ipv6,
+    ),
+    pattern(
+        "mac_address",
+        r"(?i)\b[0-9a-f]{2}(?:(?::[0-9a-f]{2}){5}|(?:-[0-9a-f]{2}){5})\b",
+        r"(?i:(?:[:-][0-9a-f]{2}){5})",
+        _is_whole_mac,
+    ),
+)

@@ -1,0 +1,87 @@
+"""Tells random strings from words and from ids. Random ones change often between cases and
+digits, and little of them can be pronounced.
+"""
+
+import re
+from collections.abc import Iterator
+
+from wakelog.plugin import linear_regex
+from wakelog_plugins.policies.default.rule import Found, Rule
+
+MIN_RANDOM_LENGTH = 20
+
+_PIECE = re.compile(rb"[A-Za-z0-9]+")
+_SEGMENT = re.compile(rb"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
+_WORD = re.compile(rb"(?i)(?!.*(?:[^aeiouy]{5}|q[^ul]|[jvz][^aeiouy]))(?=.*[aeiouy])[a-z]{3,15}")
+_ID = re.compile(
+    rb"(?i:[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})"  # UUID
+    rb"|(?:sha\d+|md5|blake\w+)[:-][0-9a-f]+"
+    rb"|ps_[0-9a-f]{16}"
+    rb"|0[0-9A-HJKMNP-TV-Z]{25}"  # ULID
+    rb"|\d{4}-?\d\d-?\d\d(?:[T ][\d:.+-]+Z?)?"
+)
+# A piece of a path or of a name, which is left in place beside a random string.
+_ORDINARY = re.compile(
+    rb"[A-Z]?[a-z]{2,15}\d{0,3}|[A-Z]{4,15}|v?\d+|[0-9a-f]{4,}|[0-9A-F]{4,}"
+    rb"|0[0-9A-HJKMNP-TV-Z]{25}|0[0-9a-hjkmnp-tv-z]{25}|c[a-z0-9]{24}|0x[0-9a-fA-F]{1,40}"
+)
+
+
+def is_id(text: bytes) -> bool:
+    return _ID.fullmatch(text) is not None
+
+
+def is_opaque(text: bytes) -> bool:
+    """A low bar, for where the context suggests a secret: neither an id, words nor a number."""
+    return len(text) >= 8 and not is_id(text) and not all(map(_is_plain, _PIECE.findall(text)))
+
+
+def _is_plain(piece: bytes) -> bool:
+    if len(piece) <= 5 or piece.isdigit():
+        return True
+    segments = _SEGMENT.findall(piece)
+    if len(segments) <= 2 and len(piece) <= 15:
+        return True
+    return _share_in_words(segments, len(piece)) >= 0.75
+
+
+def _share_in_words(segments: list[bytes], size: int) -> float:
+    return sum(len(each) for each in segments if len(each) > 2 and _WORD.fullmatch(each)) / size
+
+
+def _is_random(pieces: list[bytes]) -> bool:
+    """A high bar, for a string without context."""
+    text = b"".join(pieces)
+    if text.islower() or text.isupper():  # Such alphabets have no punctuation.
+        text = max(pieces, key=len)
+        if len(text) < MIN_RANDOM_LENGTH or _ORDINARY.fullmatch(text):
+            return False
+        pieces = [text]
+    elif sum(len(each) for each in pieces if _ORDINARY.fullmatch(each)) > len(text) / 2:
+        return False
+    segments = _SEGMENT.findall(b" ".join(pieces))
+    changes = (len(segments) - len(pieces)) / len(text)
+    if changes < 0.18:
+        return False
+    return _share_in_words(segments, len(text)) < min(0.2 + changes, 0.62)
+
+
+def _find(text: bytes) -> Iterator[Found]:
+    for run in linear_regex(rf"[\w+/-]{{{MIN_RANDOM_LENGTH},}}=?=?").finditer(text):
+        offset, token = run.start(), run[0]
+        pieces = list(_PIECE.finditer(token))
+        odd = [number for number, each in enumerate(pieces) if not _ORDINARY.fullmatch(each[0])]
+        if not odd:
+            continue
+        core = pieces[odd[0] : odd[-1] + 1]
+        start, end = core[0].start(), core[-1].end()
+        if end - start >= MIN_RANDOM_LENGTH and _is_random([each[0] for each in core]):
+            yield offset + start, offset + (end if token[end:].strip(b"=_-") else len(token)), NAME
+
+
+NAME = "high_entropy"
+HIGH_ENTROPY = Rule(
+    r"[a-z]\d*[A-Z]+\d*[a-z][a-z]?\d*[A-Z]|\d[A-Z]+[a-z]|[a-z]\d+[A-Z]|[a-z][A-Z]+\d|[a-z][A-Z]{3}"
+    r"|(?i:\d[a-f]*[g-z][a-z]*\d+[a-z])",
+    _find,
+)

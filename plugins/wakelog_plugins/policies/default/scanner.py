@@ -1,0 +1,120 @@
+"""Runs the rules over one text, through its layers of escapes, and replaces what they find."""
+
+import re
+from collections.abc import Callable, Collection, Iterable, Sequence
+from typing import NamedTuple
+
+from wakelog.plugin import REDACTED, Gate, redacted
+from wakelog_plugins.policies.default import credentials, escapes, personal, randomness
+from wakelog_plugins.policies.default.assignments import ASSIGNMENTS
+from wakelog_plugins.policies.default.rule import BLANK, HARMLESS, Rule
+
+_MAX_LAYERS = 5
+_MAX_PASSES = 4
+_MARKER = re.compile(REDACTED.pattern.encode())
+
+
+class _Match(NamedTuple):
+    start: int
+    end: int
+    rule: str
+    depth: int  # How many layers of escapes it lay under.
+
+
+class Scanner:
+    """Earlier rules win: what one has matched is blanked out for the next."""
+
+    def __init__(self, known_secrets: Iterable[Rule], disabled: Collection[str]) -> None:
+        at_each_layer = (
+            *known_secrets,
+            credentials.PRIVATE_KEYS,
+            *credentials.DELIMITED,
+            ASSIGNMENTS,
+            personal.HOME_PATHS,
+            credentials.QUERY_VALUES,
+        )
+        shapes = (*credentials.SHAPES, *personal.SHAPES)
+        self._rules = (*at_each_layer, *shapes, *credentials.PUBLIC, randomness.HIGH_ENTROPY)
+        self._layered_count = len(at_each_layer)
+        self._certain_count = len(at_each_layer) + len(shapes)
+        self._disabled = {HARMLESS, *disabled}
+        self._gate = Gate([*(rule.hint for rule in self._rules), escapes.HINT])
+        # JSON spells a text as it is, or else with a backslash, which is a hint of escapes.
+        self.hints = list(dict.fromkeys(self._gate.patterns))
+
+    def suspects(self, text: bytes) -> bool:
+        return self._gate.matches(text)
+
+    def scrubbed(self, text: str, pseudonym: Callable[[str], str], *, is_id: bool = False) -> str:
+        """A marker changes what its neighbours look like, so this goes on until all is still."""
+        data = _encoded(text)
+        count = self._certain_count if is_id else len(self._rules)
+        for number in range(_MAX_PASSES):
+            if not (matches := self._matches(data, count)):
+                return data.decode(errors="surrogatepass") if number else text
+            data = _replaced(data, matches, pseudonym)
+        return redacted("secret", pseudonym(text))
+
+    def scrubbed_after(self, lead: str, text: str, pseudonym: Callable[[str], str]) -> str:
+        """`text` without what is found in it when it follows `lead`."""
+        offset, data = len(_encoded(lead)), _encoded(text)
+        matches = [
+            each._replace(start=max(each.start - offset, 0), end=each.end - offset)
+            for each in self._matches(_encoded(lead + text), self._layered_count)
+            if each.end > offset
+        ]
+        return _replaced(data, matches, pseudonym).decode(errors="surrogatepass")
+
+    def _matches(self, text: bytes, rule_count: int, depth: int = 0) -> list[_Match]:
+        if b"[redacted:" in text:
+            text = _MARKER.sub(lambda marker: BLANK * len(marker[0]), text)
+        if not (hinted := self._gate.found(text)):
+            return []
+        first = [number for number in hinted if number < self._layered_count]
+        text, matches = self._run(first, text, depth)
+        if hinted[-1] == len(self._rules) and depth < _MAX_LAYERS:
+            layer = escapes.Layer(text)
+            if layer.text != text:
+                back = layer.encoded_position
+                inner = self._matches(layer.text, rule_count, depth + 1)
+                return matches + [_Match(back(m.start), back(m.end), *m[2:]) for m in inner]
+        rest = [number for number in hinted[len(first) :] if number < rule_count]
+        return matches + self._run(rest, text, depth)[1]
+
+    def _run(self, numbers: Sequence[int], text: bytes, depth: int) -> tuple[bytes, list[_Match]]:
+        matches = []
+        for number in numbers:
+            if found := list(self._rules[number].find(text)):
+                blanked = bytearray(text)
+                for start, end, rule in found:
+                    if rule not in self._disabled and text[start:end].strip(BLANK):
+                        matches.append(_Match(start, end, rule, depth))
+                    if rule == HARMLESS or rule not in self._disabled:
+                        blanked[start:end] = BLANK * (end - start)
+                text = bytes(blanked)
+        return text, matches
+
+
+def _encoded(text: str) -> bytes:
+    return text.encode(errors="surrogatepass")
+
+
+def _replaced(text: bytes, matches: list[_Match], pseudonym: Callable[[str], str]) -> bytes:
+    pieces, position = [], 0
+    for match in sorted(matches, key=lambda match: (match.start, -match.end)):
+        start, end = _character_start(text, match.start, -1), _character_start(text, match.end, 1)
+        if start >= position:
+            secret = text[start:end]
+            for _ in range(match.depth):
+                secret = escapes.unescaped(secret)
+            marker = redacted(match.rule, pseudonym(secret.decode(errors="replace")))
+            pieces += [text[position:start], marker.encode()]
+        position = max(position, end)
+    return b"".join([*pieces, text[position:]])
+
+
+def _character_start(text: bytes, position: int, step: int) -> int:
+    """Rules count in bytes, and must not cut a character in two."""
+    while position < len(text) and text[position] & 0xC0 == 0x80:
+        position += step
+    return position

@@ -1,0 +1,43 @@
+"""Paths into a value, as settings spell them: `arguments.rows.*.name`, `**.comment`."""
+
+import fnmatch
+from collections.abc import Sequence
+from typing import TypeAlias
+
+Path: TypeAlias = tuple[str | int, ...]
+
+
+class PathPattern:
+    """Steps are keys or positions, with shell wildcards. `**` stands for any number of steps."""
+
+    def __init__(self, text: str) -> None:
+        self.steps = text.split(".")
+        if not all(self.steps):
+            raise ValueError("a path has an empty step; write it as `arguments.rows.*.name`")
+
+    def matches(self, path: Path) -> bool:
+        return len(self.steps) in self._reached(path)
+
+    def leads_below(self, path: Path) -> bool:
+        """Whether something inside the value at `path` could match."""
+        return any(count < len(self.steps) for count in self._reached(path))
+
+    def _reached(self, path: Path) -> set[int]:
+        """Each number of steps that `path` can have used up."""
+        counts = _past_wildcards(self.steps, {0})
+        for key in path:
+            counts = {
+                count + (self.steps[count] != "**")
+                for count in counts
+                if count < len(self.steps) and fnmatch.fnmatchcase(str(key), self.steps[count])
+            }
+            if not (counts := _past_wildcards(self.steps, counts)):
+                break
+        return counts
+
+
+def _past_wildcards(steps: Sequence[str], counts: set[int]) -> set[int]:
+    for count, step in enumerate(steps):
+        if step == "**" and count in counts:
+            counts.add(count + 1)
+    return counts
