@@ -88,6 +88,7 @@ def _from_variables() -> dict[str, Any]:
     values: dict[str, Any] = {
         name.removeprefix(_PREFIX).lower(): value for name, value in variables().items() if value
     }
+    values.pop("policy", None)  # The pin, which no argument can set: see `plugin.pinning`.
     for name in values.keys() & _LISTS:
         values[name] = values[name].replace(",", " ").split()
     return values

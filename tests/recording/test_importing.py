@@ -152,7 +152,7 @@ def test_a_policy_that_would_break_an_import_leaves_identities_only():
     class Eraser:
         @hookimpl
         def wakelog_redact(self, values):
-            return [{} for _ in values]
+            return [{"raw_payload": 1} for _ in values]
 
     with wakelog.Pipeline(policies=[Eraser]) as pipeline:
         pipeline.import_trace(saved(with_payload({"note": CANARY, "target_ref": "tool:t"})))

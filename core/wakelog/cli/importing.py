@@ -36,6 +36,8 @@ def _report(result: Imported) -> str:
     parts = [f"{result.outcome}, {result.event_count:,} events"]
     if result.scrubbed_count:
         parts.append(f"{result.scrubbed_count:,} of them scrubbed by a policy")
+    if result.header_scrubbed:
+        parts.append("its header scrubbed by a policy")
     if not result.complete:
         parts.append("incomplete: it has no run_completed, so it reads as interrupted")
     return "; ".join(parts)

@@ -17,6 +17,7 @@ _COMMANDS = {
     "inspect": "wakelog.cli.inspect:inspect",
     "export": "wakelog.cli.export:export",
     "import": "wakelog.cli.importing:import_",
+    "redact": "wakelog.cli.redact:redact",
     "plugins": "wakelog.cli.plugins:plugins",
 }
 

@@ -1,5 +1,7 @@
 """Everything that a plugin may use, beside the names in `wakelog` itself."""
 
+from wakelog.bus.gate import Gate, linear_regex
+from wakelog.bus.marks import REDACTED, RULE_NAME, is_redacted, redacted
 from wakelog.files import sync_folder
 from wakelog.forking import pause_around_forks
 from wakelog.journal.store import Batch, Receipt, Row, Segment, Store, StoredSegment
@@ -13,11 +15,14 @@ from wakelog.reading.trace import Document, Trace
 
 __all__ = [
     "MARKER_KEY",
+    "REDACTED",
+    "RULE_NAME",
     "Batch",
     "CallFold",
     "CallNode",
     "Detail",
     "Document",
+    "Gate",
     "Hooks",
     "JsonObject",
     "Receipt",
@@ -31,7 +36,10 @@ __all__ = [
     "encode",
     "encode_lines",
     "hookimpl",
+    "is_redacted",
+    "linear_regex",
     "pause_around_forks",
     "printable",
+    "redacted",
     "sync_folder",
 ]

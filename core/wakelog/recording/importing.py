@@ -33,6 +33,7 @@ class Imported:
     outcome: Literal["imported", "extended", "unchanged"] = "unchanged"
     event_count: int = 0
     scrubbed_count: int = 0  # How many of the new events a policy changed.
+    header_scrubbed: bool = False
     complete: bool = False  # Whether the file has its terminal event.
 
 
@@ -65,7 +66,9 @@ class _Import:
         self._pipeline = pipeline
         self._file = file
         self._name = name
+        self._header = pipeline.chain.redaction.header(file.header)
         self.result = Imported(file.header["run"]["run_id"])
+        self.result.header_scrubbed = self._header != file.header
         self._pseudonyms = pipeline.pseudonyms(self.result.run_id, write=False)
         self._others = list(pipeline.store.segments(self.result.run_id))
 
@@ -106,7 +109,7 @@ class _Import:
         segment_id = self._file.header["run"].get("segment_id")
         for stored in self._others:
             header = jsontext.decode(stored.segment.header)
-            if _shared_part(header) != _shared_part(self._file.header):
+            if _shared_part(header) != _shared_part(self._header):
                 raise self.conflict("is already in the journal, with another header")
             if header["run"].get("segment_id") == segment_id:
                 if stored.segment.start_index == start_index:
@@ -117,7 +120,7 @@ class _Import:
         return None
 
     def _new_segment(self, first: JsonObject) -> Segment:
-        header = jsontext.encode(self._file.header)
+        header = jsontext.encode(self._header)
         if len(header) > MAX_EVENT_BYTES:
             raise InvalidTrace.at("$.run", "TraceLimitExceeded", "is larger than 1 MiB")
         segment_id = self._file.header["run"].get("segment_id") or str(uuid.uuid4())

@@ -28,17 +28,18 @@ class Pipeline:
     """Loads its plugins at once, and touches the journal only when a run starts."""
 
     def __init__(self, **options: Unpack[Options]) -> None:
-        from wakelog.plugin import loading
+        from wakelog.plugin import loading, pinning
 
         self.settings = settings = settings_module.resolve(options)
-        filters, policies, observers = (
+        policies, policy_facts = pinning.load_policies(settings)
+        filters, observers = (
             [loading.load(kind, each, settings) for each in loading.chosen(settings, kind)]
-            for kind in ("filters", "policies", "observers")
+            for kind in ("filters", "observers")
         )
         self.chain = Chain(settings.project, filters, policies, observers)
         self.active_plugins = {
             "filters": [plugin.name for plugin in filters],
-            "policies": [plugin.name for plugin in policies],
+            **policy_facts,
         }
         self.store = loading.open_store(settings, read_only=False)
         self.journal = Journal(self.store)
