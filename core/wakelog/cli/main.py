@@ -19,6 +19,7 @@ _COMMANDS = {
     "import": "wakelog.cli.importing:import_",
     "trace": "wakelog.cli.trace:trace",
     "cursors": "wakelog.cli.cursors:cursors",
+    "redact": "wakelog.cli.redact:redact",
     "plugins": "wakelog.cli.plugins:plugins",
 }
 

@@ -39,17 +39,15 @@ class Pipeline:
     """Loads its plugins at once, and touches the journal only when a run starts."""
 
     def __init__(self, **options: Unpack[Options]) -> None:
-        from wakelog.plugin import loading
+        from wakelog.plugin import loading, pinning
 
         self.settings = settings = settings_module.resolve(options)
-        policies, observers = (
-            [loading.load(kind, each, settings) for each in loading.chosen(settings, kind)]
-            for kind in ("policies", "observers")
-        )
+        policies, self.policy_facts = pinning.load_policies(settings)
+        chosen = loading.chosen(settings, "observers")
+        observers = [loading.load("observers", each, settings) for each in chosen]
         self.filters = functools.cache(functools.partial(_filters, settings))
         self.filters(settings.pure_function_detail)
         self.chain = Chain(settings.project, self.filters, policies, observers)
-        self.policy_facts = {"policies": [plugin.name for plugin in policies]}
         self.store = loading.open_store(settings, read_only=False)
         self.journal = Journal(self.store)
         self.quota = Quota(settings.quota_bytes, self.store)
