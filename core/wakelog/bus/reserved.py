@@ -7,19 +7,14 @@ an underscore, as a keyword does in Python. Policies run first and see the user'
 import re
 from typing import Any
 
+from wakelog.model import refused
 from wakelog.model.jsontext import MAX_SAFE_INTEGER, in_javascript_order
 from wakelog.model.kinds import FORBIDDEN_KEYS
 
-_AUDITED_KEYS = """
-    resolved_secret api_key token password credential credentials connection_string database_url
-    raw_prompt prompt_text model_prompt raw_messages messages
-    memory_content raw_memory_content document_content sql_row raw_row
-    host_path workspace_path home_path compliant legally_valid signature_valid
-"""
-_KEYS = FORBIDDEN_KEYS | frozenset(_AUDITED_KEYS.split())
-_WHOLE_TEXTS = frozenset({"Verified", "Unverified"})
+_KEYS = FORBIDDEN_KEYS | refused.KEYS
+_WHOLE_TEXTS = refused.WHOLE_TEXTS
 # Refused anywhere in a string: "secret value" gives "secret_value", "sk-live-" gives "sk-live_-".
-_PHRASES = re.compile("(?i)secret value|sk-live-|database_url=|touba_should_not_leak")
+_PHRASES = re.compile(refused.PHRASES)
 
 # One of these matches the JSON text of any value that `conforming` would change.
 HINTS = (

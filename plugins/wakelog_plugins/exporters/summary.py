@@ -1,0 +1,11 @@
+"""The `summary` exporter: a whole run as `touba-run-summary-v1`."""
+
+from typing import BinaryIO
+
+from wakelog.plugin import Trace, hookimpl, summary_text
+
+
+class SummaryExporter:
+    @hookimpl
+    def wakelog_export(self, trace: Trace, out: BinaryIO) -> None:
+        out.writelines(summary_text(trace))
