@@ -1,0 +1,145 @@
+"""A job: every run that declared it, and the operators' findings about its effects."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from wakelog.audit.effects import Finding, finding_in
+from wakelog.audit.phases import phase_of
+from wakelog.errors import NotFound
+from wakelog.journal.reader import Journal
+from wakelog.model import jsontext
+from wakelog.model.fields import text_at
+from wakelog.model.jsontext import JsonObject
+from wakelog.model.trace import State, state_after
+from wakelog.reading.trace import Document, Trace
+
+# A pseudonym differs from run to run, so it cannot tell one tenant's job from another's.
+_PSEUDONYM = re.compile(r"ps_[0-9a-f]{16}")
+
+
+@dataclass(frozen=True)
+class Envelope:
+    job_id: str
+    tenant: str | None  # None unless it is readable.
+    attempt: int | None
+
+
+@dataclass
+class SurveyedRun:
+    """What a quick pass over a run's text tells."""
+
+    trace: Trace
+    started_at: str = ""
+    state: State = "interrupted"
+    event_counts: list[int] = field(default_factory=list)
+    envelopes: list[Envelope] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Job:
+    job_id: str
+    attempts: list[tuple[int | None, SurveyedRun]]  # By number, and then by time.
+    findings: list[SurveyedRun]
+
+    @property
+    def runs(self) -> list[SurveyedRun]:
+        return [run for _, run in self.attempts] + self.findings
+
+    def gaps(self) -> Iterator[tuple[int, int]]:
+        """The first and last number of each stretch of attempts that is not here."""
+        previous = 0
+        for number in sorted({number for number, _ in self.attempts if number and number > 0}):
+            if number > previous + 1:
+                yield previous + 1, number - 1
+            previous = number
+
+
+def survey(trace: Trace) -> SurveyedRun:
+    run = SurveyedRun(trace)
+    for segment in trace.segments:
+        count, chunk = 0, b""
+        for chunk in segment.chunks():
+            if not (count or run.event_counts):
+                run.started_at = jsontext.decode(chunk.partition(b"\n")[0]).get("observed_at", "")
+            count += chunk.count(b"\n")
+            if b'"job_envelope"' in chunk or b'"journal_restore"' in chunk:
+                _note(run, jsontext.decode_lines(chunk))
+        run.event_counts.append(count)
+        last = jsontext.decode(chunk.splitlines()[-1])
+        unended: State = "recording" if segment.live else "interrupted"
+        run.state = state_after(last["kind"], last.get("payload", {})) or unended
+    return run
+
+
+def survey_journal(journal: Journal) -> list[SurveyedRun]:
+    """The runs that declare a job or hold a finding. It reads every run to find them."""
+    runs = (survey(journal.trace(record.run_id)) for record in journal.runs())
+    return [run for run in runs if run.envelopes or run.findings]
+
+
+def survey_documents(documents: Iterable[Document]) -> list[SurveyedRun]:
+    """Documents with one run id are its segments."""
+    by_run: dict[str, dict[int, Document]] = {}
+    for document in documents:
+        first = next(document.events())
+        if first["sequence_index"] in (segments := by_run.setdefault(first["run_id"], {})):
+            raise NotFound(f"a segment of run {first['run_id']} is given twice", "RunAmbiguous")
+        segments[first["sequence_index"]] = document
+    return [survey(Trace([each[index] for index in sorted(each)])) for each in by_run.values()]
+
+
+def job_of(runs: Iterable[SurveyedRun]) -> Envelope:
+    """An envelope of the one job that these runs declare."""
+    envelopes = [envelope for run in runs for envelope in run.envelopes]
+    if not envelopes:
+        raise NotFound("no job envelope is declared there, so there is no job", "JobNotFound")
+    if len({envelope.job_id for envelope in envelopes}) > 1:
+        raise NotFound("several jobs are declared there; publish one by its id", "JobAmbiguous")
+    return envelopes[0]
+
+
+def gather(runs: list[SurveyedRun], job_id: str, tenant: str | None = None) -> Job:
+    attempts, others, tenants = [], [], set()
+    for run in runs:
+        own = [e for e in run.envelopes if e.job_id == job_id and tenant in (None, e.tenant)]
+        tenants |= {envelope.tenant for envelope in own if envelope.tenant}
+        if own:
+            attempts.append((own[0].attempt, run))
+        elif run.findings:
+            others.append(run)
+    if not attempts:
+        raise NotFound(f"no run declares the job {job_id}", "JobNotFound")
+    if len(tenants) > 1:
+        problem = f"several tenants have a job {job_id}; choose one with --tenant"
+        raise NotFound(problem, "JobAmbiguous")
+    attempts.sort(key=lambda pair: (pair[0] or 0, pair[1].started_at))
+    found = {finding.effect_id for run in others for finding in run.findings}
+    ours = found and {each for _, run in attempts for each in _effect_ids(run) if each in found}
+    findings = [run for run in others if any(each.effect_id in ours for each in run.findings)]
+    return Job(job_id, attempts, sorted(findings, key=lambda run: run.started_at))
+
+
+def _note(run: SurveyedRun, events: list[JsonObject]) -> None:
+    for event in events:
+        if finding := finding_in(event):
+            run.findings.append(finding)
+        elif phase_of(event) == "job_envelope":
+            envelope = _envelope(event["payload"]["evidence"])
+            if envelope and envelope not in run.envelopes:
+                run.envelopes.append(envelope)
+
+
+def _envelope(evidence: JsonObject) -> Envelope | None:
+    job_id, tenant = text_at(evidence, "job_id"), text_at(evidence, "tenant")
+    attempt: Any = evidence.get("attempt")
+    if job_id is None:
+        return None
+    readable = tenant if tenant and not _PSEUDONYM.search(tenant) else None
+    return Envelope(job_id, readable, attempt if type(attempt) is int else None)
+
+
+def _effect_ids(run: SurveyedRun) -> Iterator[str | None]:
+    return (text_at(event.get("payload", {}), "effect_id") for event in run.trace.events())

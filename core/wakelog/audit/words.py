@@ -1,0 +1,82 @@
+"""The keys and phrases that a redaction policy refuses, whatever value comes with them."""
+
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import re2
+
+from wakelog.model import refused
+
+
+class Refusal(NamedTuple):
+    code: str
+    message: str
+    key: str | None = None
+
+
+SECRET_LEAK = "TraceAuditSecretLeakDetected"
+HOST_PATH_LEAK = "TraceAuditHostPathLeakDetected"
+
+_ALWAYS = {
+    refused.SECRET_KEYS: Refusal(SECRET_LEAK, "this key announces a secret"),
+    refused.HOST_PATH_KEYS: Refusal(HOST_PATH_LEAK, "this key announces a path on the host"),
+    refused.COMPLIANCE_KEYS: Refusal(
+        "TraceAuditComplianceClaimUnsupported", "an audit cannot back a claim of compliance"
+    ),
+    refused.SIGNATURE_KEYS: Refusal(
+        "TraceAuditSignatureClaimUnsupported", "an audit cannot back a claim about a signature"
+    ),
+}
+_PROMPTS = {
+    refused.PROMPT_KEYS: Refusal("TraceAuditPromptLeakDetected", "this key announces a raw prompt")
+}
+_MEMORY = {
+    refused.MEMORY_KEYS: Refusal(
+        "TraceAuditMemoryContentLeakDetected", "this key announces the content of a memory"
+    )
+}
+_ANSWER = Refusal("TraceAuditUserInputLeakDetected", "this key holds what a person answered")
+_PHRASE = Refusal(SECRET_LEAK, "a text holds a phrase that announces a secret")
+_VERDICT = Refusal("TraceAuditVerifiedClaimUnsupported", "an audit cannot back this verdict")
+
+# From the most lenient to the strictest.
+POLICIES = {
+    "no_secrets": _ALWAYS,
+    "no_secrets_no_raw_prompts": _ALWAYS | _PROMPTS,
+    "no_secrets_no_raw_prompts_no_memory_content": _ALWAYS | _PROMPTS | _MEMORY,
+}
+STRICTEST = list(POLICIES)[-1]
+
+ANSWERED = "user_interaction_answered"
+PHRASES = re.compile(refused.PHRASES)
+
+
+class Words:
+    def __init__(self, policy: str) -> None:
+        self._keys = {key: why for keys, why in POLICIES[policy].items() for key in keys}
+        keys, texts = "|".join(self._keys), "|".join([*refused.WHOLE_TEXTS, ANSWERED])
+        self._hint = re2.compile(f'"(?i:{keys})":|"(?:{texts})"|{refused.PHRASES}'.encode())
+
+    def may_be_in(self, text: bytes) -> bool:
+        """One pass over compact JSON, which spares nearly every event the walk."""
+        return self._hint.search(text) is not None
+
+    def refusals(self, value: Any, *, is_answer: bool = False) -> Iterator[Refusal]:
+        if isinstance(value, str):
+            if PHRASES.search(value):
+                yield _PHRASE
+            if value in refused.WHOLE_TEXTS:
+                yield _VERDICT
+        elif isinstance(value, list):
+            for item in value:
+                yield from self.refusals(item, is_answer=is_answer)
+        elif isinstance(value, dict):
+            for key, member in value.items():
+                if refusal := self._keys.get(key.lower()):
+                    yield refusal._replace(key=key)
+                elif is_answer and key.lower() in refused.ANSWER_KEYS:
+                    yield _ANSWER._replace(key=key)
+                elif PHRASES.search(key):
+                    yield _PHRASE
+                yield from self.refusals(member, is_answer=is_answer)
