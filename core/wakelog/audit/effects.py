@@ -11,9 +11,12 @@ from wakelog.model.fields import text_at
 from wakelog.model.jsontext import JsonObject
 from wakelog.reading.calls import CallNode
 
+_APPLIED = ("applied", "previously_applied")
+_ABSENT = ("absent", "not_applied")
+
 
 class Finding(NamedTuple):
-    """What an operator found out about an effect."""
+    """What an operator found out about an effect, or what Touba restored from its journal."""
 
     observed_at: str
     effect_id: str
@@ -22,14 +25,13 @@ class Finding(NamedTuple):
 
 def finding_in(event: JsonObject) -> Finding | None:
     payload = event.get("payload", {})
-    status = payload.get("effect_status")
     if (
         event["kind"] == "tool_execution_status"
         and payload.get("phase") == "journal_restore"
-        and status in ("applied", "previously_applied", "not_applied")
+        and (status := payload.get("effect_status")) in _APPLIED + _ABSENT
         and (effect_id := text_at(payload, "effect_id"))
     ):
-        return Finding(event.get("observed_at", ""), effect_id, status != "not_applied")
+        return Finding(event.get("observed_at", ""), effect_id, status in _APPLIED)
     return None
 
 
@@ -44,38 +46,36 @@ class Effects:
         self._findings = deque(sorted(findings, key=lambda finding: finding.observed_at))
         self._applied: set[int] = set()
         self._in_doubt: dict[int, str] = {}  # With the id of the event that raised the doubt.
+        self._read_absent: set[int] = set()  # Since the body last ran.
+        self._retrying: set[int] = set()  # An open call has said that its body runs again.
         self._open: dict[str, int] = {}  # The effect of each guarded call that has not ended.
-        self._announced: set[str] = set()  # The open calls that said their body would run again.
 
     def see(self, event: JsonObject, call: CallNode) -> None:
-        payload = event.get("payload", {})
-        ends_guarded_call = call.end is event and call.id in self._open
-        if not (ends_guarded_call or "effect_id" in payload):
-            return
         while self._findings and self._findings[0].observed_at < event.get("observed_at", ""):
             self._accept(self._findings.popleft())
-        kind, effect_id = event["kind"], text_at(payload, "effect_id")
-        if ends_guarded_call:
-            self._end(call.id, event, payload)
-        elif effect_id is None:
+        kind, payload = event["kind"], event.get("payload", {})
+        if call.end is event and call.id in self._open:
+            self._end(call, event)
+        elif (effect_id := text_at(payload, "effect_id")) is None:
             return
         elif kind == "call_started":
             self._open[call.id] = _short(effect_id)
         elif finding := finding_in(event):
             self._accept(finding)
-        elif kind == "tool_execution_status":
-            self._guard(
-                _short(effect_id), event, text_at(payload, "call_started_event_id") or call.id
-            )
+        elif kind == "tool_execution_status" and payload.get("read_back") is True:
+            self._read_back(_short(effect_id), event)
+        elif kind == "tool_execution_status" and payload.get("retry") is True:
+            self._retry(_short(effect_id), event)
         elif kind == "failure_detected" and payload.get("effect_state") == "unknown":
             self._doubt(_short(effect_id), event["event_id"])  # Touba's calls name no effect.
 
     def segment_ended(self) -> None:
-        """An open call that announced no retry may have died in its read-back: that is a warning."""
+        """An open call that announced no retry may have died in its read-back, so it only warns."""
         for call_id, effect in self._open.items():
-            self._dispatched(effect, call_id, "error" if call_id in self._announced else "warning")
-            self._in_doubt[effect] = call_id
-        self._open, self._announced = {}, set()
+            self._dispatched(effect, call_id, "error" if effect in self._retrying else "warning")
+            self._doubt(effect, call_id)
+        self._open.clear()
+        self._retrying.clear()
 
     def finish(self, severity: Severity = "error") -> None:
         while self._findings:
@@ -86,38 +86,44 @@ class Effects:
                 "EvidenceEffectInDoubt", message, event_id=event_id, severity=severity
             )
 
-    def _guard(self, effect: int, event: JsonObject, call_id: str) -> None:
-        payload = event["payload"]
-        if payload.get("read_back") is True:
-            found = payload.get("effect_status")
-            if found == "applied" or (found, payload.get("status")) == ("not_applied", "accepted"):
-                self._settle(effect, applied=found == "applied")
-            else:
-                self._doubt(effect, event["event_id"])
-        elif payload.get("phase") == "dispatch" and payload.get("status") == "started":
-            if call_id in self._open:
-                self._announced.add(call_id)
-            if payload.get("retry_basis") == "operator":
-                self._settle(effect, applied=False)
-
-    def _end(self, call_id: str, event: JsonObject, payload: JsonObject) -> None:
-        effect = self._open.pop(call_id)
-        self._announced.discard(call_id)
-        completed = event["kind"] == "call_completed"
-        state = payload.get("effect_state", "applied" if completed else "unknown")
-        if completed and payload.get("result_origin") == "read_back":
-            self._settle(effect, applied=True)
-        elif state == "not_dispatched":
-            if payload.get("runtime_error_code") == "AlreadyApplied":
-                self._settle(effect, applied=True)
+    def _read_back(self, effect: int, event: JsonObject) -> None:
+        found = event["payload"].get("effect_status")
+        if found in _APPLIED:
+            self._settle(effect)
+        elif found in _ABSENT and event["payload"].get("status") != "refused":
+            self._in_doubt.pop(effect, None)
+            self._read_absent.add(effect)
         else:
-            self._dispatched(effect, call_id, "error")
-            if state == "applied":
-                self._settle(effect, applied=True)
-            elif state != "not_applied":  # A body that did nothing leaves the state as it was.
-                self._in_doubt[effect] = event["event_id"]
+            self._doubt(effect, event["event_id"])
+
+    def _retry(self, effect: int, event: JsonObject) -> None:
+        """Only a read-back must be in this trace. The other grounds may lie in another run."""
+        self._retrying.add(effect)
+        basis = event["payload"].get("retry_basis")
+        if basis == "operator":
+            self._in_doubt.pop(effect, None)
+        elif basis != "not_applied" and effect not in self._read_absent:
+            self._doubt(effect, event["event_id"])
+
+    def _end(self, call: CallNode, event: JsonObject) -> None:
+        effect, payload = self._open.pop(call.id), event["payload"]
+        state, code = _state_after(call, payload), payload.get("runtime_error_code")
+        if state == "not_dispatched":
+            if code == "AlreadyApplied":
+                self._settle(effect)
+            elif code == "UnverifiedRetry" and effect not in self._open.values():
+                self._doubt(effect, event["event_id"])
+            return
+        if payload.get("result_origin") not in ("read_back", "journal"):
+            self._dispatched(effect, call.id, "error")
+        if state == "applied":
+            self._settle(effect)
+        elif state != "not_applied":  # A body that did nothing leaves the state as it was.
+            self._doubt(effect, event["event_id"])
 
     def _dispatched(self, effect: int, call_id: str, severity: Severity) -> None:
+        self._read_absent.discard(effect)
+        self._retrying.discard(effect)
         if effect in self._in_doubt or effect in self._applied:
             verb = "ran" if severity == "error" else "may have run"
             message = f"this call {verb} again, and no read-back had shown its effect to be absent"
@@ -126,18 +132,26 @@ class Effects:
             )
 
     def _accept(self, finding: Finding) -> None:
-        self._settle(_short(finding.effect_id), applied=finding.applied)
+        self._settle(effect := _short(finding.effect_id))
+        if not finding.applied:
+            self._applied.remove(effect)
 
-    def _settle(self, effect: int, *, applied: bool) -> None:
+    def _settle(self, effect: int) -> None:
         self._in_doubt.pop(effect, None)
-        if applied:
-            self._applied.add(effect)
-        else:
-            self._applied.discard(effect)
+        self._applied.add(effect)
 
     def _doubt(self, effect: int, event_id: str) -> None:
+        self._read_absent.discard(effect)
         if effect not in self._applied:
             self._in_doubt.setdefault(effect, event_id)
+
+
+def _state_after(call: CallNode, ending: JsonObject) -> object:
+    if "effect_state" in ending:
+        return ending["effect_state"]
+    if ending.get("paused") is True:
+        return "not_dispatched"
+    return "applied" if call.outcome == "returned" else "unknown"
 
 
 def _short(effect_id: str) -> int:

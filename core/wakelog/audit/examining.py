@@ -1,32 +1,48 @@
 """The one pass over a run's events, which validates them, scans them and feeds every rule."""
 
-from collections.abc import Iterator, Sequence
-from typing import Protocol
+from collections.abc import Callable, Iterator, Sequence
+from typing import Protocol, TypeAlias
 
 from wakelog.audit import words
 from wakelog.audit.diagnostics import Diagnostics
 from wakelog.audit.leaks import LeakScan
 from wakelog.errors import InvalidTrace, StorageError, WakelogError
 from wakelog.model import jsontext, refused
+from wakelog.model.fields import is_tool
 from wakelog.model.jsontext import JsonObject
 from wakelog.model.validation import Validator
 from wakelog.reading.calls import CallFold, CallNode
 from wakelog.reading.files import TraceFile
 from wakelog.reading.trace import Document, Trace
 
+# Gets every event, in groups.
+Check: TypeAlias = Callable[[list[JsonObject]], None]
+
+_GROUP_BYTES = 256 * 1024
+
 
 class Rule(Protocol):
+    """Gets a run's start and end, its tool calls, and whatever has evidence or an effect."""
+
     def see(self, event: JsonObject, call: CallNode) -> None:
         """`call` is the call that the event starts, ends or is in."""
 
     def segment_ended(self) -> None: ...
 
 
-def examine(trace: Trace, rules: Sequence[Rule], leaks: LeakScan, diagnostics: Diagnostics) -> bool:
+def examine(
+    trace: Trace,
+    rules: Sequence[Rule],
+    checks: Sequence[Check],
+    leaks: LeakScan,
+    diagnostics: Diagnostics,
+) -> bool:
     """Whether the trace could be read to its end. Raises if it is not JSON, or out of reach."""
     try:
         for segment in trace.segments:
-            _examine_segment(segment, rules, leaks, diagnostics)
+            _check_ending(
+                _examine_segment(segment, rules, checks, leaks), segment.live, diagnostics
+            )
     except (InvalidTrace, StorageError) as fault:
         report_fault(fault, diagnostics)
         return False
@@ -40,8 +56,8 @@ def report_fault(fault: WakelogError, diagnostics: Diagnostics) -> None:
         return
     if not isinstance(fault, InvalidTrace) or fault.code == InvalidTrace.code:
         raise fault
-    problem = str(fault).rpartition(f"{fault.path} ")[2].rpartition(": ")[2]
-    message = f"the trace is invalid here: it {problem}" if fault.path != "$" else problem
+    _, has_path, problem = str(fault).rpartition(f"{fault.path} ")
+    message = f"this {problem}" if has_path else problem.rpartition(": ")[2]
     diagnostics.add(fault.code, message, field=fault.path)
     key = fault.path.rpartition(".")[2]
     if fault.code == "TraceSensitiveFieldForbidden" and key in refused.SECRET_KEYS:
@@ -52,36 +68,66 @@ def report_fault(fault: WakelogError, diagnostics: Diagnostics) -> None:
 
 
 def _examine_segment(
-    segment: Document, rules: Sequence[Rule], leaks: LeakScan, diagnostics: Diagnostics
-) -> None:
+    segment: Document, rules: Sequence[Rule], checks: Sequence[Check], leaks: LeakScan
+) -> JsonObject:
+    """Returns the last event."""
     leaks.document(segment.header, "trace")
-    fold, last = CallFold(segment.header), {}
-    for text, events in _validated(segment):
-        leaks.events(text, events)
-        for last in events:
-            call = fold.add(last)
+    fold = CallFold(segment.header)
+    for events in _validated(segment):
+        leaks.events(events, segment.header["run"])
+        for check in checks:
+            check(events)
+        for event in _evidence_among(events, fold):
+            call = fold.add(event)
             for rule in rules:
-                rule.see(last, call)
+                rule.see(event, call)
     for rule in rules:
         rule.segment_ended()
+    return events[-1]
+
+
+def _evidence_among(events: list[JsonObject], fold: CallFold) -> Iterator[JsonObject]:
+    """Leaves out steps and their details, which make up most of a long run."""
+    for event in events:
+        payload = event.get("payload", {})
+        if (
+            "evidence" in payload
+            or "effect_id" in payload
+            or is_tool(payload.get("target_ref"))
+            or payload.get("call_started_event_id") in fold.open
+            or event["kind"] in ("run_started", "run_completed")
+        ):
+            yield event
+
+
+def _check_ending(last: JsonObject, live: bool, diagnostics: Diagnostics) -> None:
     if last["kind"] == "admission_refused":
         message = "the program was refused before it ran, so there is no run to attest"
         diagnostics.add("AdmissionRefused", message, severity="warning")
     elif last["kind"] != "run_completed":
-        why = "is still being recorded" if segment.live else "was interrupted"
+        why = "is still being recorded" if live else "was interrupted"
         message = f"the trace is incomplete: its segment {why} after this event"
         diagnostics.add("TraceIncomplete", message, event_id=last["event_id"], severity="warning")
 
 
-def _validated(segment: Document) -> Iterator[tuple[bytes, list[JsonObject]]]:
-    """The events in groups, as text and as objects."""
+def _validated(segment: Document) -> Iterator[list[JsonObject]]:
     if isinstance(segment, TraceFile):  # It validates what it reads.
-        yield from ((jsontext.encode_lines(events), events) for events in segment.groups())
+        yield from segment.groups()
         return
     validator = Validator(segment.header)
-    for text in segment.chunks():
-        events = jsontext.decode_lines(text)
-        for event in events:
-            validator.check(event)
-        yield text, events
+    for events in map(jsontext.decode_lines, _joined(segment.chunks())):
+        validator.check_all(events)
+        yield events
     validator.finish(allow_prefix=True)
+
+
+def _joined(chunks: Iterator[bytes]) -> Iterator[bytes]:
+    """A journal has a small row for each tool call, and checks cost less in bulk."""
+    text = bytearray()
+    for chunk in chunks:
+        text += chunk
+        if len(text) >= _GROUP_BYTES:
+            yield bytes(text)
+            text.clear()
+    if text:
+        yield bytes(text)

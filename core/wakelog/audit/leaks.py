@@ -1,20 +1,29 @@
 """The leak scan: a redaction policy's words and the scanner, over each kind of artifact."""
 
 import re
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeAlias
 
 from wakelog.audit import words
 from wakelog.audit.diagnostics import Diagnostics
-from wakelog.audit.scanner import Match, ScanFailed, Scanner
+from wakelog.audit.scanner import Match, ScanFailed, Scanner, joined
+from wakelog.audit.words import Refusal
+from wakelog.model import jsontext
 from wakelog.model.jsontext import JsonObject
+
+_Search: TypeAlias = Callable[[list[Any]], Iterator[Match]]
 
 # In source code `token=token` is no leak, so the scanner gets only what speaks for itself.
 _PART_OF_A_SOURCE = re.compile(
     r"-----BEGIN [^-]*-----[^-]{16,}|\b\w{1,32}://[\w.-]*:[\w.%-]+@[\w.-]+|[\w.+/-]{16,}"
 )
-_TOLERATED_IN_A_SOURCE = ("iban", "card", "phone")
+_TOLERATED_IN_A_SOURCE = ("iban", "card", "phone", "national_id")
+# A node's id ends in `name:number`, which reads as an assignment if the name is `get_token`.
+_NODE_NUMBER = re.compile(r"(graph:.*):\d{1,10}")
+_MAX_DURATION_US = 10**12  # A longer number might be that of a card.
+_MAX_REMEMBERED_BYTES = 2 * 1024 * 1024
 
 
 class LeakScan:
@@ -22,38 +31,46 @@ class LeakScan:
         self._words = words.Words(policy)
         self._scanner = scanner
         self._diagnostics = diagnostics
+        self._clean: defaultdict[str, set[bytes]] = defaultdict(set)
+        self._remembered_bytes = 0
         self.complete = True
 
-    def events(self, text: bytes, events: list[JsonObject]) -> None:
-        """`text` is the events as JSON Lines."""
-        if self._words.may_be_in(text):
-            for line, event in zip(text.splitlines(), events, strict=True):
-                if self._words.may_be_in(line):
-                    is_answer = event["kind"] == words.ANSWERED
-                    self._refuse_words(event, "trace", event["event_id"], is_answer)
+    def events(self, events: list[JsonObject], run: JsonObject) -> None:
+        """Without their counters, the parts of events repeat, and each is scanned only once."""
+        payloads, ids = _payloads_and_ids(events)
+        places = [event.get("air_ref") for event in events]
         with self._failing_closed("trace"):
-            for match in self._scanner.in_events(events):
-                self._report(match, "trace", events[match.position]["event_id"])
+            self._scan(events, "payload", payloads, self._scanner.in_payloads)
+            self._scan(events, "air_ref", places, self._in_places)
+            self._scan(events, "ids", _irregular(ids, run), self._scanner.in_values)
+            if told := [event for event in events if "message" in event]:
+                messages = [{"message": event["message"]} for event in told]
+                self._scan(told, "", messages, self._scanner.in_payloads)
+        for event in events:
+            if event["kind"] == words.ANSWERED:
+                for refusal in words.answers_in(event):
+                    self._report(refusal, "trace", event["event_id"])
 
     def document(self, value: Any, artifact: str) -> None:
         """A header, an AIR or a manifest. These declare: `"secrets": ["NAME"]` holds no secret."""
-        self._refuse_words(value, artifact)
+        for refusal in self._words.refusals(value):
+            self._report(refusal, artifact)
         with self._failing_closed(artifact):
             for match in self._scanner.in_values(list(_leaves(value, "item"))):
-                self._report(match, artifact)
+                self._report(_refusal_of(match), artifact)
 
     def source(self, text: str) -> None:
-        self._refuse_words(text, "source")
-        parts = [{"text": part} for part in _PART_OF_A_SOURCE.findall(text)]
+        for refusal in self._words.refusals(text):
+            self._report(refusal, "source")
         with self._failing_closed("source"):
-            for match in self._scanner.in_values(parts):
+            for match in self._scanner.in_values(_PART_OF_A_SOURCE.findall(text)):
                 if match.rule not in _TOLERATED_IN_A_SOURCE:
-                    self._report(match._replace(field=""), "source")
+                    self._report(_refusal_of(match), "source")
 
     def shareable(self, value: Any) -> Any:
         """For what a report repeats of its input: ids, keys, a manifest. They may be the leak."""
         try:
-            return _without_phrases(self._scanner.scrubbed({"item": value})["item"])
+            return _without_phrases(self._scanner.scrubbed([value])[0])
         except ScanFailed:
             return "[redacted]"
 
@@ -64,16 +81,48 @@ class LeakScan:
             for each in self._diagnostics.listed()
         ]
 
-    def _refuse_words(
-        self, value: Any, artifact: str, event_id: str | None = None, is_answer: bool = False
-    ) -> None:
-        for code, message, key in self._words.refusals(value, is_answer=is_answer):
-            self._diagnostics.add(code, message, artifact, field=key, event_id=event_id)
+    def _scan(self, events: list[JsonObject], part: str, values: list[Any], find: _Search) -> None:
+        """`values` has this part of each event."""
+        lines = jsontext.encode_lines(values).splitlines()
+        if self._clean[part].issuperset(lines):
+            return
+        fresh = dict(zip(lines, values, strict=True))
+        for line in self._clean[part].intersection(fresh):
+            del fresh[line]
+        found = self._refusals(fresh, part, find)
+        self._remember(part, fresh.keys() - found.keys())
+        for event, line in zip(events, lines, strict=True) if found else ():
+            for refusal in found.get(line, ()):
+                self._report(refusal, "trace", event["event_id"])
 
-    def _report(self, match: Match, artifact: str, event_id: str | None = None) -> None:
-        code = words.HOST_PATH_LEAK if match.rule == "home_path" else words.SECRET_LEAK
-        message = f"{f'the rule {match.rule}' if match.rule else 'a policy'} would redact this"
-        self._diagnostics.add(code, message, artifact, field=match.field, event_id=event_id)
+    def _refusals(
+        self, values: dict[bytes, Any], part: str, find: _Search
+    ) -> dict[bytes, list[Refusal]]:
+        lines, found = list(values), defaultdict(list)
+        if self._words.may_be_in(b"\n".join(lines)):
+            for line in filter(self._words.may_be_in, lines):
+                for refusal in self._words.refusals(values[line]):
+                    found[line].append(refusal)
+        for match in find(list(values.values())):
+            field = part if part == "ids" else joined(part, match.field)
+            found[lines[match.position]].append(_refusal_of(match._replace(field=field)))
+        return found
+
+    def _remember(self, part: str, lines: set[bytes]) -> None:
+        self._clean[part] |= lines
+        self._remembered_bytes += sum(map(len, lines))
+        if self._remembered_bytes > _MAX_REMEMBERED_BYTES:
+            self._clean.clear()
+            self._remembered_bytes = 0
+
+    def _in_places(self, places: list[JsonObject | None]) -> Iterator[Match]:
+        return self._scanner.in_values(
+            [{key: _unnumbered(each) for key, each in (place or {}).items()} for place in places]
+        )
+
+    def _report(self, refusal: Refusal, artifact: str, event_id: str | None = None) -> None:
+        code, message, field = refusal
+        self._diagnostics.add(code, message, artifact, field=field, event_id=event_id)
 
     @contextmanager
     def _failing_closed(self, artifact: str) -> Iterator[None]:
@@ -84,10 +133,42 @@ class LeakScan:
             self._diagnostics.add("TraceAuditScanFailed", "a policy raised an error", artifact)
 
 
+def _refusal_of(match: Match) -> Refusal:
+    code = words.HOST_PATH_LEAK if match.rule == "home_path" else words.SECRET_LEAK
+    finder = f"the rule {match.rule}" if match.rule else "a policy"
+    return Refusal(code, f"{finder} would redact this", match.field)
+
+
+def _payloads_and_ids(events: list[JsonObject]) -> tuple[list[JsonObject], list[list[Any]]]:
+    """Each payload without its links and its duration; and each event's own id, with the links."""
+    payloads, ids = [], []
+    for event in events:
+        payloads.append(payload := {**event.get("payload", {})})
+        links = payload.pop("call_started_event_id", None), payload.pop("cancel_event_id", None)
+        ids.append([event["event_id"], *links, payload.pop("trace_context", None)])
+        if type(duration := payload.get("duration_us")) is int and 0 <= duration < _MAX_DURATION_US:
+            del payload["duration_us"]
+    return payloads, ids
+
+
+def _irregular(ids: list[list[Any]], run: JsonObject) -> list[Any]:
+    """Most ids are the header's, which is scanned by itself, and counters. That much is cut."""
+    own = (re.escape(jsontext.encode(run.get(key, ""))[1:-1]) for key in ("run_id", "segment_id"))
+    regular = rb':%b(?::%b)?:\d{1,10}(?::\d{1,10})?"' % tuple(own)
+    lines = re.sub(regular, b'"', jsontext.encode_lines(ids)).splitlines()
+    distinct = {line: jsontext.decode(line) for line in set(lines)}
+    return list(map(distinct.__getitem__, lines))
+
+
+def _unnumbered(value: Any) -> Any:
+    match = isinstance(value, str) and _NODE_NUMBER.fullmatch(value.removeprefix("node:"))
+    return match[1] if match else value
+
+
 def _leaves(value: Any, key: str) -> Iterator[JsonObject]:
     """Each scalar under its own key alone, and each other key by itself."""
     if not isinstance(value, dict | list):
-        yield {key: value}
+        yield {key: _unnumbered(value)}
         return
     yield {key: None}
     members = value.items() if isinstance(value, dict) else (("item", item) for item in value)

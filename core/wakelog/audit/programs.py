@@ -9,7 +9,6 @@ from wakelog.model import jsontext
 from wakelog.model.fields import object_at, text_at
 from wakelog.model.jsontext import JsonObject
 from wakelog.model.trace import AIR_SCHEMA_VERSION
-from wakelog.reading.calls import CallNode
 
 DESCRIPTOR_VERSION = "wakelog-program-v1"
 
@@ -56,11 +55,16 @@ class Program:
             message = "the program does not have the trace's entry"
             self._diagnostics.add("TraceAirEntryMissing", message, "air", field="run.entry_ref")
 
-    def see(self, event: JsonObject, call: CallNode) -> None:
+    def check_places(self, events: list[JsonObject]) -> None:
+        if self._nodes is not None:
+            for event in events:
+                self._check_place(event, self._nodes)
+
+    def _check_place(self, event: JsonObject, graphs: dict[str, set[str]]) -> None:
         place = event.get("air_ref", {})
-        if self._nodes is None or not place.get("flow_graph_ref"):
+        if not place.get("flow_graph_ref"):
             return
-        nodes = self._nodes.get(text_at(place, "flow_graph_ref") or "")
+        nodes = graphs.get(text_at(place, "flow_graph_ref") or "")
         if nodes is None:
             what, key = "graph", "flow_graph_ref"
         elif place.get("node_id") and text_at(place, "node_id") not in nodes:
@@ -71,9 +75,6 @@ class Program:
         self._diagnostics.add(
             "TraceAirRefMissing", message, "air", field=field, event_id=event["event_id"]
         )
-
-    def segment_ended(self) -> None:
-        """Nothing here depends on a segment."""
 
     def _check_shape(self) -> bool:
         schema = DESCRIPTOR_VERSION if self._is_descriptor else AIR_SCHEMA_VERSION

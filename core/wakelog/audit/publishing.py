@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from wakelog.audit import manifest, words
-from wakelog.audit.diagnostics import Diagnostics
+from wakelog.audit.diagnostics import Diagnostics, Severity
 from wakelog.audit.effects import Effects
 from wakelog.audit.examining import Rule, examine
 from wakelog.audit.jobs import Job
@@ -90,7 +90,7 @@ class JobAudit:
         for digest, document in self.programs.items():
             program = Program(document, self.diagnostics)
             self._leaks.document(document, "air")
-            self._refuse_absolute_paths(jsontext.encode_lines([document]), "air")
+            self._refuse_absolute_paths([document], "air")
             for header in headers:
                 if header["run"]["air_digest"] == digest:
                     program.check_header(header)
@@ -98,7 +98,7 @@ class JobAudit:
     def _check_completeness(self) -> None:
         for first, last in self.job.gaps():
             which = f"attempt {first} is" if first == last else f"attempts {first} to {last} are"
-            severity: Any = "warning" if self._terms.allow_gaps else "error"
+            severity: Severity = "warning" if self._terms.allow_gaps else "error"
             self.diagnostics.add("JobAttemptMissing", f"{which} missing", "job", severity=severity)
         for run in self.job.runs:
             if run.state == "recording":
@@ -110,13 +110,12 @@ class JobAudit:
 
     def _check_run(self, trace: Trace, *rules: Rule) -> None:
         phases = Phases(self.diagnostics)
-        if examine(trace, [*rules, phases], self._leaks, self.diagnostics):
+        checks = [self._refuse_absolute_paths]
+        if examine(trace, [*rules, phases], checks, self._leaks, self.diagnostics):
             phases.finish()
-            for segment in trace.segments:
-                for chunk in segment.chunks():
-                    self._refuse_absolute_paths(chunk, "trace")
 
-    def _refuse_absolute_paths(self, text: bytes, artifact: str) -> None:
+    def _refuse_absolute_paths(self, values: list[Any], artifact: str = "trace") -> None:
+        text = jsontext.encode_lines(values)
         root = self._terms.project
         folder = jsontext.encode(str(root))[:-1] if root and root.name else None
         starts = (folder + b"/", folder + b'"') if folder else ()

@@ -9,7 +9,7 @@ from wakelog.audit import manifest, words
 from wakelog.audit.artifacts import Artifact, schema_faults
 from wakelog.audit.diagnostics import Diagnostics
 from wakelog.audit.effects import Effects
-from wakelog.audit.examining import Rule, examine, report_fault
+from wakelog.audit.examining import Check, examine, report_fault
 from wakelog.audit.leaks import LeakScan
 from wakelog.audit.manifest import DEFAULT_RETENTION_CLASS
 from wakelog.audit.phases import Phases
@@ -105,14 +105,14 @@ class Audit:
 
     def _check_trace(self, trace: Trace) -> bool:
         effects, phases = Effects(self._diagnostics), Phases(self._diagnostics)
-        rules: list[Rule] = [effects, phases]
+        checks: list[Check] = []
         if self._program:
-            rules.append(self._program)
+            checks.append(self._program.check_places)
             for segment in trace.segments:
                 self._program.check_header(segment.header)
         if self._request.sources:
-            rules.append(self._sources)
-        if not examine(trace, rules, self._leaks, self._diagnostics):
+            checks.append(self._sources.note_ids)
+        if not examine(trace, [effects, phases], checks, self._leaks, self._diagnostics):
             return False
         effects.finish()
         phases.finish()

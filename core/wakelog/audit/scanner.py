@@ -7,17 +7,15 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from wakelog.bus.drafts import recording_suspended
-from wakelog.bus.policies import Policy, PolicyFailed
 from wakelog.bus.redaction import Redaction
-from wakelog.model import jsontext
+from wakelog.errors import InvalidTrace
 from wakelog.model.jsontext import JsonObject
 from wakelog.model.values import Pseudonyms
 from wakelog.plugin import loading
 from wakelog.settings import Settings
 
 _RULE = re.compile(r"\[redacted:([a-z0-9_]+)")
-# A node's id ends in `name:number`, which reads as an assignment if the name is `get_token`.
-_NODE_NUMBER = re.compile(rb'(graph:[^"\\]*):\d+"')
+_FAILURE = "redaction_failed"
 
 
 class ScanFailed(Exception):
@@ -25,7 +23,7 @@ class ScanFailed(Exception):
 
 
 class Match(NamedTuple):
-    position: int  # Of the value or the event, in the list that was scanned.
+    position: int  # In the list that was scanned.
     field: str
     rule: str | None  # Only `default` is sure to name one.
 
@@ -36,58 +34,44 @@ class Scanner:
     def __init__(self, settings: Settings) -> None:
         chosen = loading.chosen(settings, "policies")
         plugins = [loading.load("policies", each, settings) for each in chosen]
-        self._default = Policy(plugins[0])
-        self._all = Redaction(plugins) if plugins[1:] else None
+        self._default = Redaction(plugins[:1])
+        self._all = Redaction(plugins) if plugins[1:] else self._default
         self._pseudonyms = Pseudonyms(os.urandom(32), "audit")
 
-    def in_events(self, events: list[JsonObject]) -> Iterator[Match]:
-        """`default` sees ids and links too. Added policies see what they would on import."""
-        payloads = [event.get("payload", {}) for event in events]
-        for match in self.in_values(payloads):
-            yield match._replace(field=_joined("payload", match.field))
-        yield from self.in_values([_rest(event) for event in events])
-        if self._all is not None:
-            events = jsontext.decode_lines(_without_node_numbers(events))
-            with recording_suspended():
-                scrubbed = self._all.imported(events, self._pseudonyms)
-            for position, (old, new) in enumerate(zip(events, scrubbed, strict=True)):
-                if old is not new:
-                    if _failure_in(new) != _failure_in(old):
-                        raise ScanFailed
-                    yield from (Match(position, *each) for each in _changes(old, new, ""))
+    def in_payloads(self, payloads: list[JsonObject]) -> Iterator[Match]:
+        """What any policy would change on import."""
+        return _matches(payloads, self._imported(self._all, payloads))
 
-    def in_values(self, values: list[JsonObject]) -> Iterator[Match]:
-        """What `default` finds."""
-        text = _without_node_numbers(values)
-        if (scrubbed := self._scrubbed(text)) != text:
-            pairs = zip(text.splitlines(), scrubbed.splitlines(), strict=True)
-            for position, lines in enumerate(pairs):
-                if lines[0] != lines[1]:
-                    old, new = map(jsontext.decode, lines)
-                    yield from (Match(position, *each) for each in _changes(old, new, ""))
+    def in_values(self, values: list[Any]) -> Iterator[Match]:
+        """For ids, names and declarations, which only `default` may change."""
+        return _matches(values, self.scrubbed(values))
 
-    def scrubbed(self, value: JsonObject) -> JsonObject:
-        result: JsonObject = jsontext.decode(self._scrubbed(jsontext.encode_lines([value])))
-        return result
+    def scrubbed(self, values: list[Any]) -> list[Any]:
+        payloads = self._imported(self._default, [{"item": value} for value in values])
+        return [payload["item"] for payload in payloads]
 
-    def _scrubbed(self, text: bytes) -> bytes:
+    def _imported(self, redaction: Redaction, payloads: list[JsonObject]) -> list[JsonObject]:
+        events = [{"event_id": "-", "kind": "scope_entered", "payload": each} for each in payloads]
         try:
             with recording_suspended():
-                return self._default.apply(text, self._pseudonyms, same_keys=False)
-        except PolicyFailed:
+                scrubbed = redaction.imported(events, self._pseudonyms)
+        except InvalidTrace:
             raise ScanFailed from None
+        if scrubbed is events:
+            return payloads
+        results = [event.get("payload", {}) for event in scrubbed]
+        if any(
+            new.get(_FAILURE) != old.get(_FAILURE)
+            for old, new in zip(payloads, results, strict=True)
+        ):
+            raise ScanFailed
+        return results
 
 
-def _rest(event: JsonObject) -> JsonObject:
-    return {key: event[key] for key in ("event_id", "air_ref", "message") if key in event}
-
-
-def _without_node_numbers(values: list[JsonObject]) -> bytes:
-    return _NODE_NUMBER.sub(rb'\1"', jsontext.encode_lines(values))
-
-
-def _failure_in(event: JsonObject) -> Any:
-    return event.get("payload", {}).get("redaction_failed")
+def _matches(values: list[Any], scrubbed: list[Any]) -> Iterator[Match]:
+    for position, (old, new) in enumerate(zip(values, scrubbed, strict=True)):
+        if old is not new and old != new:
+            yield from (Match(position, *change) for change in _changes(old, new, ""))
 
 
 def _changes(old: Any, new: Any, field: str) -> Iterator[tuple[str, str | None]]:
@@ -95,7 +79,7 @@ def _changes(old: Any, new: Any, field: str) -> Iterator[tuple[str, str | None]]
     if isinstance(old, dict) and isinstance(new, dict):
         for key, member in old.items():
             if key in new:
-                yield from _changes(member, new[key], _joined(field, key))
+                yield from _changes(member, new[key], joined(field, key))
             else:
                 yield field, _new_rule(list(old), list(new))
     elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
@@ -110,5 +94,5 @@ def _new_rule(old: Any, new: Any) -> str | None:
     return next(iter(after - before), None)
 
 
-def _joined(field: str, key: str) -> str:
+def joined(field: str, key: str) -> str:
     return f"{field}.{key}" if field and key else field or key

@@ -10,7 +10,6 @@ from wakelog.audit.diagnostics import Diagnostics
 from wakelog.audit.programs import source_id_in
 from wakelog.model import jsontext
 from wakelog.model.jsontext import JsonObject
-from wakelog.reading.calls import CallNode
 
 _OUTSIDE = "module:"  # Code outside the project is named by its module, and needs no file.
 
@@ -20,12 +19,10 @@ class Sources:
         self._files = files
         self._digests = dict(declared)  # For each id, the SHA-256 that the program gives it.
 
-    def see(self, event: JsonObject, call: CallNode) -> None:
-        if source_id := source_id_in(event.get("air_ref")):
-            self._digests.setdefault(source_id, None)
-
-    def segment_ended(self) -> None:
-        """Nothing here depends on a segment."""
+    def note_ids(self, events: list[JsonObject]) -> None:
+        for event in events:
+            if source_id := source_id_in(event.get("air_ref")):
+                self._digests.setdefault(source_id, None)
 
     def check(self, diagnostics: Diagnostics) -> None:
         named = [(self._id_of(file), file) for file in self._files]

@@ -12,7 +12,7 @@ from wakelog.model import refused
 class Refusal(NamedTuple):
     code: str
     message: str
-    key: str | None = None
+    field: str | None = None
 
 
 SECRET_LEAK = "TraceAuditSecretLeakDetected"
@@ -55,14 +55,14 @@ PHRASES = re.compile(refused.PHRASES)
 class Words:
     def __init__(self, policy: str) -> None:
         self._keys = {key: why for keys, why in POLICIES[policy].items() for key in keys}
-        keys, texts = "|".join(self._keys), "|".join([*refused.WHOLE_TEXTS, ANSWERED])
+        keys, texts = "|".join(self._keys), "|".join(refused.WHOLE_TEXTS)
         self._hint = re2.compile(f'"(?i:{keys})":|"(?:{texts})"|{refused.PHRASES}'.encode())
 
     def may_be_in(self, text: bytes) -> bool:
         """One pass over compact JSON, which spares nearly every event the walk."""
         return self._hint.search(text) is not None
 
-    def refusals(self, value: Any, *, is_answer: bool = False) -> Iterator[Refusal]:
+    def refusals(self, value: Any) -> Iterator[Refusal]:
         if isinstance(value, str):
             if PHRASES.search(value):
                 yield _PHRASE
@@ -70,13 +70,21 @@ class Words:
                 yield _VERDICT
         elif isinstance(value, list):
             for item in value:
-                yield from self.refusals(item, is_answer=is_answer)
+                yield from self.refusals(item)
         elif isinstance(value, dict):
             for key, member in value.items():
                 if refusal := self._keys.get(key.lower()):
-                    yield refusal._replace(key=key)
-                elif is_answer and key.lower() in refused.ANSWER_KEYS:
-                    yield _ANSWER._replace(key=key)
+                    yield refusal._replace(field=key)
                 elif PHRASES.search(key):
                     yield _PHRASE
-                yield from self.refusals(member, is_answer=is_answer)
+                yield from self.refusals(member)
+
+
+def answers_in(value: Any) -> Iterator[Refusal]:
+    """For a `user_interaction_answered` event, under every policy."""
+    if isinstance(value, dict):
+        keys = (key for key in value if key.lower() in refused.ANSWER_KEYS)
+        yield from (_ANSWER._replace(field=key) for key in keys)
+        value = list(value.values())
+    for item in value if isinstance(value, list) else ():
+        yield from answers_in(item)

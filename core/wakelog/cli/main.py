@@ -17,6 +17,9 @@ _COMMANDS = {
     "inspect": "wakelog.cli.inspect:inspect",
     "export": "wakelog.cli.export:export",
     "import": "wakelog.cli.importing:import_",
+    "audit": "wakelog.cli.audit:audit",
+    "program": "wakelog.cli.program:program",
+    "publish": "wakelog.cli.publish:publish",
     "plugins": "wakelog.cli.plugins:plugins",
 }
 

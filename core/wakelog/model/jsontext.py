@@ -56,8 +56,9 @@ _encoder = msgspec.json.Encoder(enc_hook=_respell)
 _decoder = msgspec.json.Decoder(float_hook=parse_number)
 
 
-# `encode` without its care for lone surrogates, on which this raises.
+# `encode` and `decode` without their care for lone surrogates, on which these raise.
 encode_well_formed = _encoder.encode
+decode_well_formed = _decoder.decode
 
 
 def encode(value: Any) -> bytes:

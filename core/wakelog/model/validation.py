@@ -47,6 +47,10 @@ class Validator:
         self.count = 0
         self.ended = False
 
+    def check_all(self, events: list[Any]) -> None:
+        for event in events:
+            self.check(event)
+
     def check(self, event: Any) -> None:
         try:
             if "admission" in self._run:

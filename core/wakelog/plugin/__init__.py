@@ -9,6 +9,8 @@ from wakelog.model.trace import State
 from wakelog.model.values import MARKER_KEY
 from wakelog.plugin.hookspecs import Detail, Hooks, hookimpl
 from wakelog.reading.calls import CallFold, CallNode
+from wakelog.reading.summary import summary_text
+from wakelog.reading.timeline import timeline_text
 from wakelog.reading.trace import Document, Trace
 
 __all__ = [
@@ -33,5 +35,7 @@ __all__ = [
     "hookimpl",
     "pause_around_forks",
     "printable",
+    "summary_text",
     "sync_folder",
+    "timeline_text",
 ]

@@ -44,9 +44,9 @@ class TraceFile(Document):
         validator = Validator(self.header)
         group: list[JsonObject] = []
         group_start = 0
-        for event in self._read_events():
-            validator.check(event)
-            group.append(event)
+        for events in self._read_events():
+            validator.check_all(events)
+            group += events
             if (position := self._file.buffer.tell()) - group_start >= _GROUP_FILE_BYTES:
                 yield group
                 group, group_start = [], position
@@ -63,18 +63,18 @@ class TraceFile(Document):
             elif header.keys() >= _HEADER_KEYS:
                 break
             elif stream.peek() == "[":  # Some of the header may follow, as when keys are sorted.
-                deque(stream.items(), maxlen=0)
+                deque(stream.batches(), maxlen=0)
             else:
                 stream.value()
         return header
 
-    def _read_events(self) -> Iterator[Any]:
+    def _read_events(self) -> Iterator[list[Any]]:
         found = False
         for key, stream in self._members():
             if key != "events":
                 stream.value()
             elif found := stream.peek() == "[":
-                yield from stream.items()
+                yield from stream.batches()
             else:
                 stream.value()
         if not found:

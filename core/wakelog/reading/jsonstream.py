@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import Any, NoReturn, TextIO
 
 from wakelog.errors import InvalidTrace
-from wakelog.model.jsontext import parse_number
+from wakelog.model.jsontext import decode_well_formed, parse_number
 
 MAX_VALUE_CHARACTERS = 16 * 1024 * 1024
 _CHUNK_CHARACTERS = 256 * 1024
@@ -23,7 +23,7 @@ _decoder = json.JSONDecoder(parse_float=parse_number, parse_constant=parse_numbe
 class JsonStream:
     def __init__(self, file: TextIO) -> None:
         self._file = file
-        self._text = ""
+        self._text = self._guessed = ""
         self._position = 0
         self._lines_before = 0
 
@@ -45,9 +45,27 @@ class JsonStream:
             self._take(":")
             yield key
 
-    def items(self) -> Iterator[Any]:
-        """The values of the array that starts here."""
-        return (self.value() for _ in self._members("[", "]"))
+    def batches(self) -> Iterator[list[Any]]:
+        """The values of the array that starts here, many at a time where they are alike."""
+        return (self._many() or [self.value()] for _ in self._members("[", "]"))
+
+    def _many(self) -> list[Any]:
+        """Guesses that the last text to start as this value does is another value of the array.
+
+        The text before it parses only if the guess is right. There is one guess for each read.
+        """
+        if self._text is self._guessed or self.peek() != "{":
+            return []
+        self._guessed = text = self._text
+        start = self._position
+        last = text.rfind(text[start : text.find(":", start) + 1], start + 1)
+        end = text.rfind(",", start, max(last, start))
+        try:
+            values: list[Any] = decode_well_formed(f"[{text[start : max(end, start)]}]")
+        except (ValueError, RecursionError):
+            return []
+        self._position = max(end, start)
+        return values
 
     def value(self) -> Any:
         self.peek()
