@@ -20,6 +20,9 @@ _COMMANDS = {
     "trace": "wakelog.cli.trace:trace",
     "cursors": "wakelog.cli.cursors:cursors",
     "redact": "wakelog.cli.redact:redact",
+    "audit": "wakelog.cli.audit:audit",
+    "program": "wakelog.cli.program:program",
+    "publish": "wakelog.cli.publish:publish",
     "plugins": "wakelog.cli.plugins:plugins",
 }
 

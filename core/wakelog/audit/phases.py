@@ -1,0 +1,105 @@
+"""The rules on phases: none is missing, and no postcondition failed in a successful run."""
+
+from wakelog.audit.diagnostics import Diagnostics, Severity
+from wakelog.model import jsontext
+from wakelog.model.fields import is_tool, object_at
+from wakelog.model.jsontext import JsonObject
+from wakelog.model.trace import State, state_after
+from wakelog.reading.calls import CallNode
+
+# A phase counts only on a kind that carries it.
+_CARRIED = {
+    "trigger_event_accepted": "job_envelope",
+    "binding_created": "checkpoint_bind",
+    "agent_decision_recorded": "decision",
+    "call_started": "tool_call",
+    "call_completed": "observed_result",
+    "failure_detected": "observed_result",
+    "branch_evaluated": "postcondition",
+    "fallback_selected": "recovery",
+    "agent_interface_result_returned": "terminal_evidence",
+}
+_ALWAYS_DUE = ("checkpoint_bind", "decision", "terminal_evidence")
+
+
+def phase_of(event: JsonObject) -> str | None:
+    phase = _CARRIED.get(event["kind"])
+    claimed = object_at(event.get("payload"), "evidence").get("phase")
+    return phase if claimed == phase else None
+
+
+class Phases:
+    """Judges one run, across its segments. One that is paused or interrupted is not judged."""
+
+    def __init__(self, diagnostics: Diagnostics) -> None:
+        self._diagnostics = diagnostics
+        self._seen: set[str] = set()
+        self._due: dict[str, str] = {}  # Each phase, and the event that first called for it.
+        self._bare_calls: dict[str, str] = {}  # A tool's phase, and the first event without it.
+        self._failed: dict[bytes, str] = {}  # A postcondition's name, and its event.
+        self._recovering: dict[bytes, str] = {}  # The same, once a recovery has followed.
+        self._envelope_index: int | None = None  # In this segment.
+        self._state: State | None = None
+
+    def see(self, event: JsonObject, call: CallNode) -> None:
+        self._state = state_after(event["kind"], event.get("payload", {}))
+        if phase := phase_of(event):
+            self._add_phase(phase, event)
+        if is_tool(call.target_ref) and call.start["kind"] == "call_started":
+            self._add_tool(event, call, phase)
+
+    def segment_ended(self) -> None:
+        self._envelope_index = None
+
+    def finish(self) -> None:
+        if self._state == "succeeded":
+            for event_id in (*self._recovering.values(), *self._failed.values()):
+                message = "the run claims success, and this postcondition failed"
+                self._diagnostics.add("EvidencePostconditionFailed", message, event_id=event_id)
+        if "job_envelope" in self._seen and self._state not in (None, "paused"):
+            severity: Severity = "error" if self._state == "succeeded" else "warning"
+            missing = {phase: why for phase, why in self._due.items() if phase not in self._seen}
+            for phase, event_id in (missing | self._bare_calls).items():
+                message = f"the run lacks the {phase} that this event calls for"
+                self._diagnostics.add(
+                    "EvidencePhaseMissing",
+                    message,
+                    field=phase,
+                    event_id=event_id,
+                    severity=severity,
+                )
+
+    def _add_phase(self, phase: str, event: JsonObject) -> None:
+        self._seen.add(phase)
+        if phase == "job_envelope" and self._envelope_index is None:
+            self._envelope_index = event["sequence_index"]
+            for due in _ALWAYS_DUE:
+                self._due.setdefault(due, event["event_id"])
+        elif phase == "recovery":
+            self._recovering |= self._failed
+            self._failed.clear()
+        elif phase == "postcondition":
+            self._add_postcondition(event["payload"]["evidence"], event["event_id"])
+
+    def _add_postcondition(self, evidence: JsonObject, event_id: str) -> None:
+        """Without a recovery in between, a later pass may be that of another item in a loop."""
+        name, checks = jsontext.canonical(evidence.get("name")), object_at(evidence, "checks")
+        if evidence.get("passed") is True and not any(each is False for each in checks.values()):
+            self._recovering.pop(name, None)
+        else:
+            self._failed.setdefault(name, event_id)
+
+    def _add_tool(self, event: JsonObject, call: CallNode, phase: str | None) -> None:
+        payload, event_id = event.get("payload", {}), event["event_id"]
+        if call.end is event:
+            if payload.get("paused") is True or payload.get("failure_family") == "human_stop":
+                return
+            if call.outcome == "failed":
+                self._due.setdefault("recovery", event_id)
+            elif call.outcome == "returned" and call.start["payload"].get("read_only") is not True:
+                self._due.setdefault("postcondition", call.id)
+        elif call.start is not event:
+            return
+        declared_at = self._envelope_index
+        if phase is None and declared_at is not None and call.start["sequence_index"] > declared_at:
+            self._bare_calls.setdefault(_CARRIED[event["kind"]], event_id)

@@ -1,0 +1,98 @@
+"""The recorder's own policies, used as a detector: whatever they would change is a leak."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from wakelog.bus.drafts import recording_suspended
+from wakelog.bus.redaction import Redaction
+from wakelog.errors import InvalidTrace
+from wakelog.model.jsontext import JsonObject
+from wakelog.model.values import Pseudonyms
+from wakelog.plugin import loading
+from wakelog.settings import Settings
+
+_RULE = re.compile(r"\[redacted:([a-z0-9_]+)")
+_FAILURE = "redaction_failed"
+
+
+class ScanFailed(Exception):
+    """A policy raised, so nothing is known about what it was given."""
+
+
+class Match(NamedTuple):
+    position: int  # In the list that was scanned.
+    field: str
+    rule: str | None  # Only `default` is sure to name one.
+
+
+class Scanner:
+    """`default`, and the policies that the settings add."""
+
+    def __init__(self, settings: Settings) -> None:
+        chosen = loading.chosen(settings, "policies")
+        plugins = [loading.load("policies", each, settings) for each in chosen]
+        self._default = Redaction(plugins[:1])
+        self._all = Redaction(plugins) if plugins[1:] else self._default
+        self._pseudonyms = Pseudonyms(os.urandom(32), "audit")
+
+    def in_payloads(self, payloads: list[JsonObject]) -> Iterator[Match]:
+        """What any policy would change on import."""
+        return _matches(payloads, self._imported(self._all, payloads))
+
+    def in_values(self, values: list[Any]) -> Iterator[Match]:
+        """For ids, names and declarations, which only `default` may change."""
+        return _matches(values, self.scrubbed(values))
+
+    def scrubbed(self, values: list[Any]) -> list[Any]:
+        payloads = self._imported(self._default, [{"item": value} for value in values])
+        return [payload["item"] for payload in payloads]
+
+    def _imported(self, redaction: Redaction, payloads: list[JsonObject]) -> list[JsonObject]:
+        events = [{"event_id": "-", "kind": "scope_entered", "payload": each} for each in payloads]
+        try:
+            with recording_suspended():
+                scrubbed = redaction.imported(events, self._pseudonyms)
+        except InvalidTrace:
+            raise ScanFailed from None
+        if scrubbed is events:
+            return payloads
+        results = [event.get("payload", {}) for event in scrubbed]
+        if any(
+            new.get(_FAILURE) != old.get(_FAILURE)
+            for old, new in zip(payloads, results, strict=True)
+        ):
+            raise ScanFailed
+        return results
+
+
+def _matches(values: list[Any], scrubbed: list[Any]) -> Iterator[Match]:
+    for position, (old, new) in enumerate(zip(values, scrubbed, strict=True)):
+        if old is not new and old != new:
+            yield from (Match(position, *change) for change in _changes(old, new, ""))
+
+
+def _changes(old: Any, new: Any, field: str) -> Iterator[tuple[str, str | None]]:
+    """Where two values differ. A key that was changed is the leak, so it is left out of a path."""
+    if isinstance(old, dict) and isinstance(new, dict):
+        for key, member in old.items():
+            if key in new:
+                yield from _changes(member, new[key], joined(field, key))
+            else:
+                yield field, _new_rule(list(old), list(new))
+    elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+        for index, pair in enumerate(zip(old, new, strict=True)):
+            yield from _changes(*pair, f"{field}[{index}]")
+    elif old != new:
+        yield field, _new_rule(old, new)
+
+
+def _new_rule(old: Any, new: Any) -> str | None:
+    before, after = (Counter(_RULE.findall(str(each))) for each in (old, new))
+    return next(iter(after - before), None)
+
+
+def joined(field: str, key: str) -> str:
+    return f"{field}.{key}" if field and key else field or key
