@@ -39,7 +39,9 @@ def _card(r, prefix):
 
 
 def _iban(r, country):
-    account = "".join(r.choices(string.digits, k={"ES": 20, "BE": 12, "CH": 17, "PL": 24, "NO": 11}[country]))
+    account = "".join(
+        r.choices(string.digits, k={"ES": 20, "BE": 12, "CH": 17, "PL": 24, "NO": 11}[country])
+    )
     check = 98 - int("".join(str(int(c, 36)) for c in f"{account}{country}00")) % 97
     return r.choice(["", " "]).join(re.findall(".{1,4}", f"{country}{check:02}{account}"))
 

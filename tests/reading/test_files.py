@@ -36,7 +36,7 @@ class Trickle(io.StringIO):
 @given(st.lists(JSON, max_size=5), st.integers(1, 9), st.sampled_from([None, 2]))
 def test_the_stream_reads_what_json_reads_wherever_a_chunk_ends(values, size, indent):
     stream = JsonStream(Trickle(json.dumps(values, indent=indent), size))
-    assert list(stream.items()) == values
+    assert [value for batch in stream.batches() for value in batch] == values
     stream.finish()
 
 
