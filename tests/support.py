@@ -11,6 +11,7 @@ from pathlib import Path
 import jsonschema
 import pytest
 
+import wakelog
 import wakelog_schemas
 from wakelog import StorageError
 from wakelog.model.validation import Validator
@@ -49,7 +50,7 @@ def strict_json(text):
 def cli(*arguments, status=0, **options):
     command = [sys.executable, "-m", "wakelog", *map(str, arguments)]
     result = subprocess.run(command, capture_output=True, text=True, check=False, **options)
-    assert result.returncode == status, result.stderr
+    assert status in (None, result.returncode), result.stderr
     return result
 
 
@@ -127,6 +128,14 @@ def calls_of(run):
 
 def _name(node):
     return node.target_ref.replace("/", ".").rpartition(".")[2].rpartition(":")[2]
+
+
+def stored_text():
+    """Every file of the journal as it is, and every event unpacked."""
+    files = b"".join(path.read_bytes() for path in Path(".wakelog").rglob("*") if path.is_file())
+    with wakelog.open_journal() as journal:
+        events = [list(journal.events(run.run_id)) for run in journal.runs()]
+    return files.decode("latin-1") + json.dumps(events, ensure_ascii=False)
 
 
 def small_trace(run_id="run-small", start=0, middle=({"kind": "scope_entered"},), **run):

@@ -1,17 +1,16 @@
-"""A small offline agent that pays invoices through a stand-in bank.
+"""An offline agent pays an invoice. The bank accepts, then times out. One payment must exist.
 
-Record it, then look at the run:
-
-    wakelog run contrib/examples/payment.py
-    wakelog inspect last
+wakelog run contrib/examples/payment.py
+wakelog inspect last
+wakelog export last --format evidence
+wakelog audit --trace last
 """
 
 import asyncio
+import uuid
 from dataclasses import dataclass
 
 import wakelog
-
-APPROVAL_LIMIT_CENTS = 500_000
 
 
 @dataclass
@@ -21,30 +20,29 @@ class Invoice:
     lines: list[int]  # In cents.
 
 
-class AccountClosed(Exception):
-    pass
-
-
 class Bank:
+    """A stand-in. It takes every request it gets, and its first answer is lost."""
+
     def __init__(self) -> None:
-        self.payments: dict[str, int] = {}
+        self.payments: list[dict] = []
 
-    @wakelog.tool(name="bank.payment.release", version=2, capture=["invoice", "iban", "cents"])
-    async def release(self, invoice: str, iban: str, cents: int, api_key: str) -> str:
+    async def release(self, reference: str, cents: int) -> dict:
         await asyncio.sleep(0.02)
-        if iban.startswith("GB"):
-            raise AccountClosed(f"{iban} was closed")
-        self.payments[invoice] = cents
-        return f"receipt-{len(self.payments)}"
+        self.payments.append({"reference": reference, "cents": cents, "status": "RELEASED"})
+        if len(self.payments) == 1:
+            raise TimeoutError
+        return self.payments[-1]
+
+    async def look_up(self, reference: str) -> dict | None:
+        return next((each for each in self.payments if each["reference"] == reference), None)
 
 
-@wakelog.tool(name="ledger.invoices.due")
-def invoices_due() -> list[Invoice]:
-    return [
-        Invoice("INV-1041", "DE89370400440532013000", [120_000, 4_950]),
-        Invoice("INV-1042", "FR1420041010050500013M02606", [980_000]),
-        Invoice("INV-1043", "GB29NWBK60161331926819", [31_500]),
-    ]
+bank = Bank()
+
+
+@wakelog.tool(name="ledger.invoice.due", read_only=True)
+def invoice_due() -> Invoice:
+    return Invoice(f"INV-{uuid.uuid4().int % 10**9}", "DE89370400440532013000", [120_000, 4_950])
 
 
 @wakelog.step
@@ -52,21 +50,52 @@ def total(invoice: Invoice) -> int:
     return wakelog.bind("cents", sum(wakelog.loop("lines", invoice.lines)))
 
 
+@wakelog.tool(
+    name="bank.payment.release",
+    version=2,
+    capture=["iban", "cents"],
+    idempotency_key=lambda reference, **_: reference,
+    verify=bank.look_up,
+    authority="role:treasurer",
+    expects="payment.status == RELEASED",
+)
+async def release(reference: str, iban: str, cents: int, api_key: str) -> dict:
+    return await bank.release(reference, cents)
+
+
+def paid_once(evidence: list[dict]) -> str:
+    """The scorer. It sees only what was recorded, so it can be replayed offline."""
+    checks = [each["passed"] for each in evidence if each["event"] == "postcondition"]
+    return "pass" if checks and all(checks) else "fail"
+
+
 @wakelog.agent
-async def treasurer(bank: Bank) -> None:
-    for invoice in invoices_due():
-        cents = total(invoice)
-        if wakelog.branch("over_limit", cents > APPROVAL_LIMIT_CENTS):
-            print(f"{invoice.number}: held for approval")
-            continue
-        try:
-            receipt = await bank.release(invoice.number, invoice.iban, cents, api_key="demo-key")
-        except AccountClosed:
-            print(f"{invoice.number}: the account is closed")
-        else:
-            print(f"{invoice.number}: paid, {receipt}")
+async def treasurer() -> None:
+    invoice = invoice_due()
+    cents = total(invoice)
+    wakelog.checkpoint(
+        "payment.release",
+        sources={"beneficiary_version": "ben_17:v4", "policy_version": "pay_policy:v12"},
+        selected={"iban": invoice.iban, "cents": cents},
+        reasons={"iban": "names the payee", "cents": "is what is owed"},
+    )
+    wakelog.decide("release", alternatives=["hold"], escalate_if=["cents > 500000"])
+    try:
+        payment = await release(invoice.number, invoice.iban, cents, api_key="demo-key")
+    except TimeoutError as error:
+        print("The bank timed out. Did the money leave?")
+        wakelog.recover(error, "VERIFY_BEFORE_RETRY", preserved=["payment.release"])
+        # The same call again: Wakelog looks the payment up first, finds it, and does not pay.
+        payment = await release(invoice.number, invoice.iban, cents, api_key="demo-key")
+    checks = {"released": payment["status"] == "RELEASED", "once": len(bank.payments) == 1}
+    wakelog.postcondition("payment", checks, read_back=payment)
+    score = wakelog.conclude(
+        identifiers={"invoice": invoice.number}, state=payment, scorer=paid_once
+    )
+    print(f"It did. Payments at the bank: {len(bank.payments)}. Score: {score}.")
 
 
 if __name__ == "__main__":
-    with wakelog.run("pay-invoices"):
-        asyncio.run(treasurer(Bank()))
+    job = wakelog.Job("TRS-PAY-02", goal="Pay the invoice that is due", policy_version="v12")
+    with wakelog.run("pay-invoice", job=job, tenant="tenant-17"):
+        asyncio.run(treasurer())

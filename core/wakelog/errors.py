@@ -80,3 +80,66 @@ class OutcomeNotRecorded(StorageError):
 
     code = "TraceOutcomeNotRecorded"
     result: Any = None
+
+
+class InvalidEvent(WakelogError):
+    """`emit` was given a kind or a payload that a trace cannot hold."""
+
+    code = "EventInvalid"
+
+
+class Refusal(WakelogError):
+    """Governance kept something from happening."""
+
+    failure_family = "authority"
+
+
+class UnverifiedRetry(Refusal):
+    """An earlier attempt may have had its effect, so the body did not run.
+
+    If only time is missing, `retry_after` says how many seconds.
+    """
+
+    code = "UnverifiedRetry"
+    retry_after: float | None = None
+
+
+class AlreadyApplied(Refusal):
+    """The effect has happened, and no read-back gave its result. The body did not run."""
+
+    code = "AlreadyApplied"
+
+
+class PauseRefused(Refusal):
+    """A resume would repeat an effect, so the run cannot pause."""
+
+    code = "HumanApprovalPauseRefused"
+
+
+class Stop(Refusal):
+    """Ends a run with this `status`, and with its `code` as the reason."""
+
+    status = "failure"
+
+
+class BudgetExceeded(Stop):
+    code = "BudgetExceeded"
+
+
+class Cancelled(Stop):
+    """The code is `cancelled`, `timeout` or `kill_switch`."""
+
+    code, status, failure_family = "cancelled", "cancelled", "cancelled"
+
+
+class Rejected(Stop):
+    """An approval was rejected, or has expired."""
+
+    code, status, failure_family = "human_approval_rejected", "stopped", "human_stop"
+
+
+class Paused(Stop):
+    """The run `run_id` waits for the approval or the answer `name`."""
+
+    code, status, failure_family = "human_approval_pending", "stopped", "human_stop"
+    run_id = name = ""

@@ -19,7 +19,7 @@ def last_run(store=None):
 
 def test_the_example_is_recorded_shown_and_exported():
     result = cli("run", "--project", ".", "--trace-out", "out.json", EXAMPLE)
-    assert result.stdout.startswith("INV-1041: paid")
+    assert "Payments at the bank: 1." in result.stdout
     assert last_run().run_id in result.stderr
     assert cli("export", "last").stdout == Path("out.json").read_text()
     touba = json.loads(shared("samples/touba/schemas/touba-trace-v1.schema.json").read_bytes())
@@ -27,7 +27,7 @@ def test_the_example_is_recorded_shown_and_exported():
     wakelog.validate("out.json")
     tree = cli("inspect", "last").stdout
     assert tree == cli("inspect", "out.json").stdout
-    assert "failed: AccountClosed" in tree
+    assert "failed: TimeoutError" in tree
     assert "DE8937" not in tree
 
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from wakelog.audit.effects import Finding, finding_in
-from wakelog.audit.phases import phase_of
 from wakelog.errors import NotFound
+from wakelog.evidence.records import phase_of
 from wakelog.journal.reader import Journal
 from wakelog.model import jsontext
 from wakelog.model.fields import text_at
@@ -74,9 +74,13 @@ def survey(trace: Trace) -> SurveyedRun:
     return run
 
 
-def survey_journal(journal: Journal) -> list[SurveyedRun]:
+def survey_journals(journals: Iterable[Journal]) -> list[SurveyedRun]:
     """The runs that declare a job or hold a finding. It reads every run to find them."""
-    runs = (survey(journal.trace(record.run_id)) for record in journal.runs())
+    holders: dict[str, Journal] = {}
+    for journal in journals:
+        for record in journal.runs():
+            holders.setdefault(record.run_id, journal)
+    runs = (survey(journal.trace(run_id)) for run_id, journal in holders.items())
     return [run for run in runs if run.envelopes or run.findings]
 
 

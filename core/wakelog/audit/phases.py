@@ -1,31 +1,14 @@
 """The rules on phases: none is missing, and no postcondition failed in a successful run."""
 
 from wakelog.audit.diagnostics import Diagnostics, Severity
+from wakelog.evidence.records import CARRIED, phase_of
 from wakelog.model import jsontext
 from wakelog.model.fields import is_tool, object_at
 from wakelog.model.jsontext import JsonObject
 from wakelog.model.trace import State, state_after
 from wakelog.reading.calls import CallNode
 
-# A phase counts only on a kind that carries it.
-_CARRIED = {
-    "trigger_event_accepted": "job_envelope",
-    "binding_created": "checkpoint_bind",
-    "agent_decision_recorded": "decision",
-    "call_started": "tool_call",
-    "call_completed": "observed_result",
-    "failure_detected": "observed_result",
-    "branch_evaluated": "postcondition",
-    "fallback_selected": "recovery",
-    "agent_interface_result_returned": "terminal_evidence",
-}
 _ALWAYS_DUE = ("checkpoint_bind", "decision", "terminal_evidence")
-
-
-def phase_of(event: JsonObject) -> str | None:
-    phase = _CARRIED.get(event["kind"])
-    claimed = object_at(event.get("payload"), "evidence").get("phase")
-    return phase if claimed == phase else None
 
 
 class Phases:
@@ -102,4 +85,4 @@ class Phases:
             return
         declared_at = self._envelope_index
         if phase is None and declared_at is not None and call.start["sequence_index"] > declared_at:
-            self._bare_calls.setdefault(_CARRIED[event["kind"]], event_id)
+            self._bare_calls.setdefault(CARRIED[event["kind"]], event_id)

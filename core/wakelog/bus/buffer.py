@@ -35,6 +35,8 @@ class Buffer:
         self.capacity = CAPACITY
         self.recording = True  # Whether new calls are recorded. Open ones may always end.
         self.has_detail = self.has_tickets = False  # Until then the chain need not look for any.
+        self.governed = False  # Whether even a step may be refused.
+        self.killed: str | None = None  # The reach of the kill switch, once a commit has seen it.
         self.inherited = False  # Whether it belongs to the parent of this forked process.
         self.error: StorageError | None = None
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Final, Literal
+from typing import TYPE_CHECKING, Any, Final, Literal
 
 import msgspec
 
@@ -12,6 +12,7 @@ from wakelog.model.jsontext import JsonObject
 
 if TYPE_CHECKING:
     from wakelog.bus.buffer import Buffer
+    from wakelog.governance.governor import Governor
     from wakelog.recording.run import Run
 
 
@@ -56,11 +57,14 @@ class Call(msgspec.Struct, eq=False):
     # Set by recording.
     dispatched: bool = False
     scope_open: bool = False
+    governor: "Governor | None" = None  # Only on the block whose terms it holds.
+    memory: dict[Any, Any] | None = None
 
     # Set by numbering, as pieces of JSON text.
     ordinal: str = "1"  # What the id of its `call_started` ends in.
     site: CallSite = _UNNUMBERED
     context: str = ""
+    branch: str = ""  # The ids of the parallel branch that it is, or is in.
 
 
 class Ticket(msgspec.Struct, eq=False, gc=False):
@@ -88,6 +92,9 @@ class Draft(msgspec.Struct, eq=False, gc=False):
     source: Source | None = None
     ticket: Ticket | None = None
 
+
+# Before a draft's kind: no filter may drop this event, and it starts or ends nothing.
+NOTED: Final = "noted:"
 
 IN_HOOK: Final = False
 

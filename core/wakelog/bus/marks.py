@@ -4,6 +4,7 @@ import re
 
 RULE_NAME = "[a-z][a-z0-9_]{0,39}"
 REDACTED = re.compile(rf"\[redacted:({RULE_NAME})(?::ps_[0-9a-f]{{16}})?\]")
+_STAND_IN = re.compile(rf"{REDACTED.pattern}|ps_[0-9a-f]{{16}}")
 
 
 def redacted(rule: str, pseudonym: str = "") -> str:
@@ -12,5 +13,5 @@ def redacted(rule: str, pseudonym: str = "") -> str:
 
 
 def is_redacted(value: object) -> bool:
-    """Policies leave markers alone, so that an exported trace is imported unchanged."""
-    return isinstance(value, str) and REDACTED.fullmatch(value) is not None
+    """Policies leave markers and pseudonyms alone, so that equal values stay equal."""
+    return isinstance(value, str) and _STAND_IN.fullmatch(value) is not None

@@ -81,8 +81,10 @@ def _context(call: Call, buffer: Buffer, sites: Sites) -> str:
     if parent is None:
         context = f'"trace_context":{{"span_id":"{span}1{sites.of_span(call.target, None)}'
     else:
+        if parent.branch and not call.branch:
+            call.branch = parent.branch
         context = (
-            f'"trace_context":{{"span_id":"{span}{call.ordinal}",'
+            f'{call.branch}"trace_context":{{"span_id":"{span}{call.ordinal}",'
             f'"parent_span_id":"{span}{parent.ordinal}",'
             f'"call_event_id":"{buffer.event_prefix}{call.ordinal}{call.site.span}'
         )

@@ -6,12 +6,23 @@ from collections.abc import Callable
 from pathlib import Path
 
 from wakelog import project
-from wakelog.bus.drafts import CallSite, Source, Target
+from wakelog.bus.drafts import NOTED, CallSite, Source, Target
 from wakelog.model import jsontext
 from wakelog.model.jsontext import JsonObject
 from wakelog.model.kinds import DETAIL_KINDS
 
 _REMEMBERED = 4096
+
+# What the start, the end and the failure of a call are named, by the kind of its target.
+_KINDS = {
+    "function": ("call_started", "call_completed", "failure_detected"),
+    "branch": ("parallel_branch_started", "parallel_branch_completed", "parallel_branch_suspended"),
+    "model": (
+        "agent_decision_provider_call_attempted",
+        "agent_decision_provider_returned",
+        "failure_detected",
+    ),
+}
 
 
 def piece(value: JsonObject | str) -> str:
@@ -48,16 +59,14 @@ class Sites:
             facts["tool_version"] = self.name(version) if isinstance(version, str) else version
         site = self._site(caller, zlib.crc32(target_ref.encode()), target.source, facts)
         linked = f'{site}"call_started_event_id":"'
+        started, completed, failed = _KINDS.get(target.ref.partition(":")[0], _KINDS["function"])
         return CallSite(
-            f"call_started{site}",
-            f"call_completed{linked}",
-            f"failure_detected{linked}",
-            self.of_span(target, agent),
+            started + site, completed + linked, failed + linked, self.of_span(target, agent)
         )
 
     def _inside(self, kind: str, owner: Target, source: Source | None, agent: Target | None) -> str:
         if kind not in DETAIL_KINDS:
-            return f'{kind}","payload":{{'
+            return f'{kind.removeprefix(NOTED)}","payload":{{'
         facts = self._who(owner, agent) if kind == "binding_created" else {}
         return kind + self._site(owner, source.line if source else None, source, facts)
 

@@ -19,6 +19,7 @@ from wakelog.bus.drafts import IN_HOOK, current
 from wakelog.bus.quota import Quota
 from wakelog.errors import StorageError
 from wakelog.forking import pause_around_forks
+from wakelog.journal import killswitch
 from wakelog.journal.store import Store
 
 _TICK_SECONDS = 0.05
@@ -41,6 +42,7 @@ class Writer:
         self._committer: int | None = None
         self._open: dict[Buffer, None] = {}
         self._unsynced: set[Buffer] = set()
+        self.attempts: set[object] = set()  # At effects: the store must stay alive for them.
         self._waiting: list[Barrier] = []
         self._wakeups: queue.SimpleQueue[None] = queue.SimpleQueue()
         self._tick_at = self._retry_at = time.monotonic() + _TICK_SECONDS
@@ -49,7 +51,7 @@ class Writer:
 
     @property
     def idle(self) -> bool:
-        return not (self._open or self._unsynced or self._waiting)
+        return not (self._open or self._unsynced or self._waiting or self.attempts)
 
     @property
     def has_open_runs(self) -> bool:
@@ -127,13 +129,15 @@ class Writer:
             if not (write and batches) and not (sync and self._unsynced):
                 return {}
             tickets = [ticket for buffer in buffers for ticket in buffer.tickets]
-            receipt = self._store.append(batches, [each.claim for each in tickets], sync=sync)
+            claims = [*[each.claim for each in tickets], killswitch.PROBE] if batches else []
+            receipt = self._store.append(batches, claims, sync=sync)
         except BaseException as error:
             if _is_interrupt(error):
                 raise
             return self._fail([*buffers, *(self._unsynced if sync else ())], _typed(error))
         for ticket, held in zip(tickets, receipt.held, strict=False):
             ticket.held = held
+        switch = receipt.held[-1] if claims else None
         has_room = self._quota.note(receipt.stored_bytes)
         errors: dict[Buffer, StorageError] = {}
         for buffer in buffers:
@@ -143,6 +147,8 @@ class Writer:
             else:
                 buffer.stored = True
                 self._unsynced.add(buffer)
+            if switch and (scope := killswitch.scope_for(buffer.segment.run_id, switch)):
+                buffer.killed, buffer.governed = scope, True
             buffer.drop_unwritten()
             if buffer.ended:
                 self._open.pop(buffer, None)

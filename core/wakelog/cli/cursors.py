@@ -38,7 +38,7 @@ def cursors(context: click.Context, as_json: bool, store: str | None) -> None:
 @click.pass_context
 def drop(context: click.Context, name: str, store: str | None) -> None:
     """Remove a cursor, so that archival no longer waits for it."""
-    with options.writable_journal(store or context.parent.params["store"]) as journal:  # type: ignore[union-attr]
+    with options.writable_journal(options.store_of(context)) as journal:
         kept.drop(journal.store, name)
     terminal.tell(f"dropped cursor '{name}'")
 

@@ -6,7 +6,9 @@ from typing import Any
 import click
 
 from wakelog.cli import options, terminal
+from wakelog.evidence.records import phase_of
 from wakelog.model import jsontext
+from wakelog.model.fields import object_at
 from wakelog.model.jsontext import JsonObject
 from wakelog.model.text import printable
 from wakelog.model.trace import short_name, state_after
@@ -21,10 +23,12 @@ _KIND_STYLES = {
     "function": ("step", "blue"),
     "tool": ("tool", "yellow"),
     "agent": ("agent", "magenta"),
+    "model": ("model", "green"),
 }
 _EVENT_FACTS = """
     binding condition_ref selected_edge_role iteration_index target_ref tool_ref selected_ref
-    budget_kind phase status runtime_error_code code reason
+    trigger_ref approval_ref interaction_ref failure_path_ref target_node_id
+    budget_kind phase status effect_status runtime_error_code code reason
 """.split()  # noqa: SIM905
 
 
@@ -94,16 +98,30 @@ def _call(call: CallNode, live: bool) -> str:
         text += _dim(f"({_brief(listed)})")
     if "result" in end:
         text += _dim(f" → {_brief(_json(end['result']))}")
-    return "  ".join(filter(None, [text, _duration(call), _outcome(call, end, live)]))
+    parts = [text, _duration(call), _dim(_remarks(start, end)), _outcome(call, end, live)]
+    return "  ".join(part for part in parts if click.unstyle(part))
+
+
+def _remarks(start: JsonObject, end: JsonObject) -> str:
+    remarks = [f"{count} {key.replace('_', ' ')}" for key, count in object_at(end, "usage").items()]
+    if number := start.get("identical_invocation_number"):
+        remarks.append(f"identical call {number}, as step {start.get('repeated_from_step')}")
+    if end.get("result_origin") == "read_back":
+        remarks.append("read back, not run")
+    return printable(", ".join(remarks))
 
 
 def _outcome(call: CallNode, end: JsonObject, live: bool) -> str:
     if call.outcome == "open":
         doubt = ", outcome unknown" if call.target_ref.startswith("tool:") else ""
         return click.style("running", fg="cyan") if live else click.style(f"open{doubt}", fg="red")
-    if call.outcome in ("returned", "abandoned"):
-        return "" if call.outcome == "returned" else _dim("abandoned")
-    effects = {"unknown": ", outcome unknown", "not_dispatched": ", not run"}
+    if call.outcome in ("returned", "abandoned", "paused"):
+        return "" if call.outcome == "returned" else _dim(call.outcome)
+    effects = {
+        "unknown": ", outcome unknown",
+        "not_dispatched": ", not run",
+        "not_applied": ", not applied",
+    }
     text = f"{call.outcome}: {end.get('runtime_error_code')}{_place(end)}"
     text += effects.get(str(end.get("effect_state")), "")
     return click.style(printable(text), fg="red" if call.outcome == "failed" else "yellow")
@@ -112,7 +130,9 @@ def _outcome(call: CallNode, end: JsonObject, live: bool) -> str:
 def _event(event: JsonObject) -> str:
     payload = event.get("payload", {})
     facts = " ".join({str(payload[key]): None for key in _EVENT_FACTS if key in payload})
-    text = f"{event['kind']} {_brief(facts + _place(payload))}".rstrip()
+    if (decision := object_at(payload, "evidence").get("scorer_decision")) is not None:
+        facts += f"scored {_json(decision)}"
+    text = f"{phase_of(event) or event['kind']} {_brief(facts + _place(payload))}".rstrip()
     return click.style(text, fg="red") if is_notable(event["kind"]) else _dim(text)
 
 

@@ -23,6 +23,12 @@ _COMMANDS = {
     "audit": "wakelog.cli.audit:audit",
     "program": "wakelog.cli.program:program",
     "publish": "wakelog.cli.publish:publish",
+    "replay": "wakelog.cli.evidence:replay",
+    "pseudonym": "wakelog.cli.evidence:pseudonym",
+    "effects": "wakelog.cli.effects:effects",
+    "approve": "wakelog.cli.governing:approve",
+    "reject": "wakelog.cli.governing:reject",
+    "kill": "wakelog.cli.governing:kill",
     "plugins": "wakelog.cli.plugins:plugins",
 }
 

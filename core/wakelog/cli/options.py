@@ -16,6 +16,7 @@ from wakelog.journal.opening import open_journal
 from wakelog.journal.reader import Journal
 from wakelog.reading.files import open_trace_file
 from wakelog.reading.trace import Trace
+from wakelog.recording.pipeline import Pipeline
 
 store_option = click.option(
     "--store", metavar="PATH|URL", help="The journal. Default: .wakelog/traces.sqlite."
@@ -38,6 +39,18 @@ def writable_journal(store: str | None, *, create: bool = False) -> Journal:
     if not create:
         open_journal(store).close()  # A mistyped path is an error, not a new journal.
     return Journal(loading.open_store(settings_here(store), read_only=False))
+
+
+def operating(store: str | None) -> Pipeline:
+    """For an operator's command, on a journal that exists."""
+    open_journal(store).close()
+    return Pipeline(store=store)
+
+
+def store_of(context: click.Context) -> str | None:
+    """`--store` may stand before a subcommand, or after it."""
+    store: str | None = context.params["store"] or (context.parent or context).params["store"]
+    return store
 
 
 @contextmanager

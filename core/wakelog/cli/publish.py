@@ -12,6 +12,7 @@ import click
 from wakelog.cli import options, terminal, verdicts
 from wakelog.errors import NotFound
 from wakelog.files import replaced_when_complete
+from wakelog.journal.archiving import known_archives
 from wakelog.journal.opening import open_journal
 from wakelog.model.indented import indented
 from wakelog.model.jsontext import JsonObject
@@ -85,7 +86,10 @@ def _job(
     from wakelog.audit import jobs
 
     if len(names) == 1 and not (verdicts.is_file(names[0]) or names[0].endswith(".json")):
-        return _job_in(stack.enter_context(open_journal(store)), names[0], tenant)
+        journal = stack.enter_context(open_journal(store))
+        paths = filter(Path.is_file, reversed(known_archives(journal)))
+        archives = [stack.enter_context(open_journal(path)) for path in paths]
+        return _job_in(journal, archives, names[0], tenant)
     for name in names:
         if not verdicts.is_file(name):
             raise NotFound(f"there is no file {name}", "TraceMissing")
@@ -107,10 +111,12 @@ def _checked_file(name: str, stack: ExitStack) -> Document:
     return document
 
 
-def _job_in(journal: "Journal", name: str, tenant: str | None) -> tuple["Job", dict[str, Any]]:
+def _job_in(
+    journal: "Journal", archives: list["Journal"], name: str, tenant: str | None
+) -> tuple["Job", dict[str, Any]]:
     from wakelog.audit import jobs
 
-    runs = jobs.survey_journal(journal)
+    runs = jobs.survey_journals([journal, *archives])
     if not any(envelope.job_id == name for run in runs for envelope in run.envelopes):
         try:
             run_id = journal.find(name)

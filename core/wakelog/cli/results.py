@@ -3,64 +3,85 @@
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from wakelog.cli import terminal
+from wakelog.cli import options, terminal
 from wakelog.files import replaced_when_complete
 from wakelog.model import jsontext
+from wakelog.model.indented import indented
 from wakelog.model.jsontext import JsonObject
-from wakelog.reading.trace import Document
+from wakelog.model.values import Pseudonyms
+from wakelog.reading.run_evidence import run_evidence
+from wakelog.reading.summary import summary_text
+from wakelog.reading.trace import Document, Trace
 from wakelog.recording.run import Run
+from wakelog.recording.snapshot import as_json
 
-MODES = ("text", "trace", "json", "all", "json-reference")
+MODES = ("text", "trace", "json", "all", "run-summary", "json-reference")
+NOTHING: JsonObject = {"result": None, "messages": []}
 
 
 @dataclass(frozen=True)
 class Report:
     mode: str
     trace_out: Path | None
+    evidence_out: Path | None
+    references: list[JsonObject]
     descriptor: int  # The real standard output.
+    folder: Path = field(default_factory=Path.cwd)  # The program may leave it.
+
+    def check(self, store: object) -> None:
+        options.check_output(self.trace_out, store)
+        options.check_output(self.evidence_out, store)
 
     def of_run(self, run: Run) -> None:
         with suppress(OSError, ValueError):  # So that our line comes after the program's.
             sys.stdout.flush()
         journal = run.pipeline.journal
-        document = journal.trace(run.id).segments[run.segment_number]
-        self.write(document, run.ending, run.reference if self.mode == "json-reference" else None)
+        result, _ = as_json(run.result, Pseudonyms(b"", ""))
+        outcome = {**run.ending, "result": result, "messages": run.messages}
+        if run.pending:
+            outcome |= {"pending_interaction": run.pending[0], "pending_interactions": run.pending}
+        if self.mode == "json-reference":
+            outcome["trace_reference"] = run.reference
+        *earlier, document = journal.trace(run.id).segments[: run.segment_number + 1]
+        self.write(document, outcome, *earlier)
         record = journal.run(run.id)
         terminal.tell(f"{run.id} {record.state}, {record.event_count:,} events")
 
-    def write(
-        self, document: Document, ending: JsonObject, reference: JsonObject | None = None
-    ) -> None:
-        """A program that was not admitted has no reference, and gets its small trace instead."""
+    def write(self, document: Document, outcome: JsonObject, *earlier: Document) -> None:
         if self.trace_out is not None:
-            with replaced_when_complete(self.trace_out) as file:
-                file.writelines(_pieces("trace", document, ending, None))
+            with replaced_when_complete(self.folder / self.trace_out) as file:
+                file.writelines(_pieces("trace", document, outcome))
+        if self.evidence_out is not None:
+            result = {} if outcome["result"] is None else {"result": outcome["result"]}
+            evidence = run_evidence(
+                document, trace_out=self.trace_out, references=self.references, **result
+            )
+            with replaced_when_complete(self.folder / self.evidence_out) as file:
+                file.writelines(indented(evidence))
+        if self.mode == "run-summary":
+            place = None if self.trace_out is None else f"file:{self.trace_out}"
+            pieces = summary_text(Trace([*earlier, document]), place)
+        else:
+            pieces = _pieces(self.mode, document, outcome)
         if self.mode != "text":
             with terminal.data_output(self.descriptor) as out:
-                out.writelines(_pieces(self.mode, document, ending, reference))
+                out.writelines(pieces)
 
 
-def _pieces(
-    mode: str, document: Document, ending: JsonObject, reference: JsonObject | None
-) -> Iterator[bytes]:
-    """Touba's layouts."""
-    outcome: JsonObject = {**ending, "result": None, "messages": []}
-    if reference is not None:
-        reply = {
-            "schema_version": "touba-run-reference-v1",
-            **outcome,
-            "trace_reference": reference,
-        }
-        yield jsontext.encode_lines([reply])
+def _pieces(mode: str, document: Document, outcome: JsonObject) -> Iterator[bytes]:
+    """Touba's layouts. A program that was not admitted has no reference, and gets its trace."""
+    if mode == "json-reference" and "trace_reference" in outcome:
+        yield jsontext.encode_lines([{"schema_version": "touba-run-reference-v1", **outcome}])
     elif mode.startswith("json"):
         yield jsontext.encode({"schema_version": "touba-run-result-v1", **outcome})[:-1]
         yield b',"trace":'
         yield from document.text()
         yield b"}\n"
     else:
-        yield b"[result]\nnull\n\n[trace]\n" if mode == "all" else b""
+        if mode == "all":
+            yield b"[result]\n%b\n\n[trace]\n" % jsontext.encode(outcome["result"])
         yield from document.text()
         yield b"\n"

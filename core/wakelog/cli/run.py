@@ -13,13 +13,15 @@ from wakelog import settings
 from wakelog.bus.barrier import block_on
 from wakelog.cli import options, results, terminal
 from wakelog.cli.main import errors_as_lines
+from wakelog.errors import Stop
+from wakelog.governance.terms import Terms
 from wakelog.model import trace
+from wakelog.reading.run_evidence import external_reference
 from wakelog.reading.trace import LiteralDocument
 from wakelog.recording import failures, launch
 from wakelog.recording import run as runs
 from wakelog.recording.context import program
 from wakelog.recording.pipeline import default_pipeline
-from wakelog.recording.segments import Resume
 
 EXIT_STATUS = {"succeeded": 0, "failed": 1, "paused": 3, "stopped": 4, "cancelled": 5}
 
@@ -35,6 +37,8 @@ EXIT_STATUS = {"succeeded": 0, "failed": 1, "paused": 3, "stopped": 4, "cancelle
     help="calls drops the bindings, branches and loops inside steps.  [default: full]",
 )
 @click.option("--trace-out", type=options.OUTPUT_FILE, help="Also write the trace to this file.")
+@click.option("--evidence-out", type=options.OUTPUT_FILE, help="Write the run's digests to a file.")
+@click.option("--evidence-ref", "refs", multiple=True, metavar="LABEL=URI", help="Name it there.")
 @click.option(
     "--output",
     type=click.Choice(results.MODES),
@@ -44,6 +48,7 @@ EXIT_STATUS = {"succeeded": 0, "failed": 1, "paused": 3, "stopped": 4, "cancelle
 )
 @click.option("--resume", metavar="RUN", help="Continue a paused, failed or interrupted run.")
 @click.option("--accept-changed-program", is_flag=True, help="Resume although the code differs.")
+@click.option("--answer", "answers", multiple=True, metavar="NAME=TEXT", help="For wakelog.ask.")
 @click.argument("name", metavar="PROGRAM")
 @click.argument("arguments", metavar="[ARGS]...", nargs=-1, type=click.UNPROCESSED)
 def run(
@@ -54,32 +59,37 @@ def run(
     store: str | None,
     detail: str | None,
     trace_out: Path | None,
+    evidence_out: Path | None,
+    refs: tuple[str, ...],
     output: str,
+    answers: tuple[str, ...],
     resume: str | None,
     accept_changed_program: bool,
 ) -> int:
     """Record a Python program as one run.
 
-    Exits with 0 if it succeeds, 1 if it fails, and 5 if it is cancelled.
+    Exits with 0 if it succeeds, 1 if it fails, 3 if it pauses, 4 if it is rejected, and 5 if
+    it is cancelled.
     """
     _hand_down(project, store, detail)
-    report = results.Report(output, trace_out and trace_out.absolute(), _take_stdout(output))
+    terms = Terms(None, resume, accept_changed_program, answers=dict(map(_answer, answers)))
+    references = list(map(external_reference, refs))
+    report = results.Report(output, trace_out, evidence_out, references, _take_stdout(output))
     try:
         code, main = launch.admit(name, arguments, is_module=is_module)
     except launch.NotAdmitted as error:
         terminal.complain(error)
-        options.check_output(trace_out, options.settings_here().store)
+        report.check(options.settings_here().store)
         refusal = LiteralDocument(trace.admission_refusal(error.code, error.stage))
-        report.write(refusal, {"status": "failure", "reason": error.code})
+        report.write(refusal, {"status": "failure", "reason": error.code, **results.NOTHING})
         return 1
     if settings.recording_is_off():
-        if trace_out or resume or output != "text":
+        if trace_out or evidence_out or resume or output != "text":
             raise click.UsageError("WAKELOG_DISABLED is set, so there would be no trace to write")
         return EXIT_STATUS[_state_after(_execute(code, main))]
     pipeline = default_pipeline({})
-    options.check_output(trace_out, pipeline.settings.store)
-    resuming = None if resume is None else Resume(resume, accept_changed_program)
-    root = runs.Run(pipeline).begin(pipeline.program().module.rpartition(".")[2], resume=resuming)
+    report.check(pipeline.settings.store)
+    root = runs.Run(pipeline).begin(pipeline.program().module.rpartition(".")[2], terms)
     block_on(runs.await_start(root))
     program.call = root
     error_of_program: BaseException | None = None
@@ -100,7 +110,14 @@ def run(
     error_of_program = _execute(code, main)
     if root.buffer.inherited and isinstance(error_of_program, SystemExit):
         return error_of_program.code if isinstance(error_of_program.code, int) else 0
-    return EXIT_STATUS[_state_after(root.buffer.error or error_of_program)]
+    return EXIT_STATUS[_state_after(runs.cause_of_end(root, error_of_program))]
+
+
+def _answer(text: str) -> tuple[str, str]:
+    name, has_answer, answer = text.partition("=")
+    if not has_answer:
+        raise click.UsageError("--answer is NAME=TEXT")
+    return name, answer
 
 
 def _hand_down(project: str | None, store: str | None, detail: str | None) -> None:
@@ -130,6 +147,9 @@ def _execute(code: CodeType, main: ModuleType) -> BaseException | None:
         if not isinstance(error.code, int | None):
             print(error.code, file=sys.stderr)
         return error
+    except Stop as stop:
+        terminal.tell(str(stop))
+        return stop
     except BaseException as error:
         error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next
         sys.excepthook(type(error), error, error.__traceback__)
@@ -140,4 +160,7 @@ def _execute(code: CodeType, main: ModuleType) -> BaseException | None:
 def _state_after(error: BaseException | None) -> trace.State:
     if error is None or failures.is_clean_exit(error):
         return "succeeded"
+    if isinstance(error, Stop):
+        ending = {"status": error.status, "reason": error.code}
+        return trace.state_after("run_completed", ending) or "failed"
     return "cancelled" if failures.is_cancellation(error) else "failed"

@@ -4,13 +4,14 @@ import errno
 import os
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import closing
+from contextlib import AbstractContextManager, closing, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
 from wakelog.errors import StorageError
 from wakelog.files import created_when_complete
 from wakelog.journal import cursors, entries, rows
+from wakelog.journal.opening import open_journal
 from wakelog.journal.reader import Journal, StoredDocument
 from wakelog.journal.store import Batch, Claim, Store, StoredSegment
 from wakelog.journal.verification import verify
@@ -90,6 +91,16 @@ def archive(
 def known_archives(journal: Journal) -> list[Path]:
     """Where this journal's archives were written, oldest first."""
     return [Path(os.fsdecode(path)) for _, path in journal.store.entries(entries.ARCHIVE)]
+
+
+def holder_of(journal: Journal, run: str) -> AbstractContextManager[Journal]:
+    """The archive that a run has gone to, if `run` is its whole id. Else the journal."""
+    for path in () if any(journal.store.segments(run)) else known_archives(journal):
+        if path.is_file():
+            with open_journal(path) as copy:
+                if any(copy.store.segments(run)):
+                    return copy
+    return nullcontext(journal)
 
 
 def _copy(

@@ -7,7 +7,7 @@ from wakelog.journal.store import Claim, Store
 # Names, and the prefixes of names.
 KEYS = "keys"
 KILL_SWITCH = "kill"
-APPROVALS = "approvals:"
+APPROVAL = "approval:"
 ARCHIVE = "archive:"
 CURSOR = "cursor:"
 EFFECT = "effect:"

@@ -2,6 +2,7 @@
 
 from wakelog.bus.gate import Gate, linear_regex
 from wakelog.bus.marks import REDACTED, RULE_NAME, is_redacted, redacted
+from wakelog.evidence.records import records as evidence_records
 from wakelog.files import created_when_complete, sync_folder
 from wakelog.forking import pause_around_forks
 from wakelog.journal.cursors import Cursor
@@ -41,6 +42,7 @@ __all__ = [
     "decode_lines",
     "encode",
     "encode_lines",
+    "evidence_records",
     "hookimpl",
     "is_redacted",
     "linear_regex",

@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass, field
 
+from wakelog.evidence.records import phase_of
 from wakelog.model.jsontext import JsonObject
 from wakelog.reading.calls import CallFold, CallNode
 from wakelog.reading.trace import Document
 
 _ALARMING_WORDS = ("refused", "exceeded", "failed", "failure", "rejected", "expired", "cancel")
 _NOTABLE_KINDS = frozenset(
-    {"fallback_selected", "human_approval_paused", "user_interaction_paused", "kill_switch_enabled"}
+    {"human_approval_paused", "user_interaction_paused", "kill_switch_enabled"}
 )
 
 
@@ -61,7 +62,7 @@ class _Builder:
         elif call.end is event:
             if call.outcome in ("failed", "cancelled") and self._has_room(2):
                 self.place(call)
-        elif (notable := is_notable(event["kind"])) or details:
+        elif (notable := is_notable(event["kind"])) or details or phase_of(event):
             self.wanted += 1
             if self._has_room(2 if notable else 1):
                 self.place(call).entries.append(event)

@@ -23,6 +23,8 @@ class Arguments:
         except ValueError:  # Some built-in functions have no signature.
             parameters = [_Kind("args", _Kind.VAR_POSITIONAL), _Kind("kwargs", _Kind.VAR_KEYWORD)]
         self._positional = [p.name for p in parameters if p.kind <= _Kind.POSITIONAL_OR_KEYWORD]
+        self._names = {parameter.name for parameter in parameters}
+        self._takes_any_keyword = any(p.kind is _Kind.VAR_KEYWORD for p in parameters)
         self._rest = next((p.name for p in parameters if p.kind is _Kind.VAR_POSITIONAL), "args")
         self._defaults = {p.name: p.default for p in parameters if p.default is not _Kind.empty}
         self._receiver = next((n for n in self._positional[:1] if n in ("self", "cls")), None)
@@ -43,6 +45,33 @@ class Arguments:
         if self._receiver is not None:
             named.pop(self._receiver, None)
         return named
+
+    def passed_to(self, other: Callable[..., Any]) -> Callable[..., Any]:
+        """`other`, made to take this function's arguments: by name if it uses the same names."""
+        try:
+            parameters = inspect.signature(other).parameters.values()
+        except ValueError:
+            return other
+        kinds = {parameter.kind for parameter in parameters}
+        wanted = [
+            p for p in parameters if p.kind in (_Kind.POSITIONAL_OR_KEYWORD, _Kind.KEYWORD_ONLY)
+        ]
+        unknown = {p.name for p in wanted if p.default is _Kind.empty} - self._names
+        if _Kind.POSITIONAL_ONLY in kinds or (_Kind.VAR_POSITIONAL in kinds and not wanted):
+            return other
+        if unknown and not self._takes_any_keyword:
+            return other
+        names = {parameter.name for parameter in wanted}
+
+        def by_name(*args: Any, **kwargs: Any) -> Any:
+            named = self.by_name(args, kwargs)
+            if self._receiver in names and args:
+                named[self._receiver] = args[0]
+            if _Kind.VAR_KEYWORD not in kinds:
+                named = {name: value for name, value in named.items() if name in names}
+            return other(**named)
+
+        return by_name
 
     def chosen(self, named: JsonObject) -> JsonObject:
         if self._chosen is None:

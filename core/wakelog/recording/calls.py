@@ -5,13 +5,15 @@ from time import time
 from typing import Any
 
 from wakelog.bus.barrier import Barrier
-from wakelog.bus.drafts import Call, Draft, Target, current
+from wakelog.bus.drafts import Call, Draft, Target, Ticket, current
+from wakelog.errors import Paused
+from wakelog.governance import governor
 from wakelog.model.jsontext import JsonObject
 from wakelog.recording import failures
 from wakelog.recording.arguments import Arguments
 from wakelog.recording.context import program
 from wakelog.recording.details import close_scope
-from wakelog.recording.snapshot import ATOMS, copied, encoded
+from wakelog.recording.snapshot import ATOMS, copied, encoded, snapshot
 
 
 class Recorder:
@@ -31,6 +33,8 @@ class Recorder:
             parent = program.call
         if not parent or not (buffer := parent.buffer).recording:
             return None
+        if buffer.governed:
+            governor.admit(parent, self._target.ref)
         arguments, data = self._arguments, None
         if arguments.captures:
             if args or not arguments.keywords_suffice:
@@ -53,23 +57,43 @@ class Recorder:
         return ()
 
     def raised(self, call: Call, error: BaseException) -> Iterable[Barrier]:
-        draft_failure(call, error)
+        draft_end(call, error)
         return ()
 
 
-def draft_return(call: Call, data: bytes | None, facts: JsonObject | None = None) -> None:
+def draft_return(
+    call: Call, data: bytes | None, facts: JsonObject | None = None, ticket: Ticket | None = None
+) -> None:
     now = time()
     if call.scope_open:
         close_scope(call, now)
-    call.buffer.add(Draft("call_completed", now, call, data, facts))
+    call.buffer.add(Draft("call_completed", now, call, data, facts, None, ticket))
 
 
-def draft_failure(call: Call, error: BaseException, facts: JsonObject | None = None) -> None:
+def draft_end(
+    call: Call,
+    error: BaseException | None,
+    data: bytes | None = None,
+    facts: JsonObject | None = None,
+    ticket: Ticket | None = None,
+) -> None:
     """As in Touba, a failed call has a `failure_detected` and no `call_completed`."""
-    if isinstance(error, GeneratorExit):
-        draft_return(call, None, {"abandoned": True, **(facts or {})})
-    elif failures.is_clean_exit(error):
-        draft_return(call, None, facts)
+    if error is None or failures.is_clean_exit(error):
+        draft_return(call, data, facts, ticket)
+    elif isinstance(error, GeneratorExit | Paused):
+        why = "paused" if isinstance(error, Paused) else "abandoned"
+        draft_return(call, data, {why: True, **(facts or {})}, ticket)
     else:
         facts = failures.failure_facts(error, call) | (facts or {})
-        call.buffer.add(Draft("failure_detected", time(), call, None, facts))
+        call.buffer.add(Draft("failure_detected", time(), call, data, facts, None, ticket))
+
+
+def open_call(
+    parent: Call, target: Target, data: JsonObject | None = None, facts: JsonObject | None = None
+) -> Call:
+    """A call that no decorator makes: a nested scope, a model call or a parallel branch."""
+    buffer, now = parent.buffer, time()
+    agent = target if target.ref.startswith("agent:") else parent.agent
+    call = Call(parent.run, buffer, target, parent, agent, now)
+    buffer.add(Draft("call_started", now, call, snapshot(data, buffer) if data else None, facts))
+    return call

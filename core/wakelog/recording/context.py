@@ -4,6 +4,7 @@ import functools
 import inspect
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from typing import Any, Literal, ParamSpec, TypeVar, cast
 
 from wakelog.bus.drafts import Call, current
@@ -19,10 +20,20 @@ class _Program:
 
 program = _Program()
 
+# The checkpoint that was bound last, here or before this task began: its run, and its evidence.
+checkpoint: ContextVar[tuple[str, dict[str, str]] | None] = ContextVar(
+    "wakelog.bound", default=None
+)
+
 
 def enclosing() -> Call | Literal[False] | None:
     call = current.get()
     return program.call if call is None else call
+
+
+def recording_call() -> Call | None:
+    call = enclosing()
+    return call if call and call.buffer.recording else None
 
 
 @contextmanager
@@ -37,14 +48,24 @@ def inside(call: Call | Literal[False] | None) -> Iterator[None]:
 
 def carry(function: Callable[P, R]) -> Callable[P, R]:
     """`function`, made to run inside the call that is running now, on whatever thread."""
-    call = current.get()
+    call, bound = current.get(), checkpoint.get()
+
+    @contextmanager
+    def context() -> Iterator[None]:
+        token = checkpoint.set(bound)
+        try:
+            with inside(call):
+                yield
+        finally:
+            with suppress(ValueError):
+                checkpoint.reset(token)
 
     def carried(*args: P.args, **kwargs: P.kwargs) -> R:
-        with inside(call):
+        with context():
             return function(*args, **kwargs)
 
     async def carried_async(*args: P.args, **kwargs: P.kwargs) -> Any:
-        with inside(call):
+        with context():
             return await cast(Any, function)(*args, **kwargs)
 
     wrapper = carried_async if inspect.iscoroutinefunction(function) else carried

@@ -7,7 +7,7 @@ from typing import Any, TypeVar, overload
 
 from wakelog.bus.drafts import Call, Draft, Source
 from wakelog.model.jsontext import JsonObject
-from wakelog.recording.context import enclosing
+from wakelog.recording.context import recording_call
 from wakelog.recording.snapshot import class_name, snapshot
 from wakelog.recording.targets import source_of
 
@@ -16,7 +16,7 @@ T = TypeVar("T")
 
 def bind(name: str, value: T) -> T:
     """Record that `name` was given a value of this type, and return the value."""
-    if call := _recording_call():
+    if call := recording_call():
         data = {
             "binding": name,
             "value_ref": f"value:{name}",
@@ -29,7 +29,7 @@ def bind(name: str, value: T) -> T:
 def branch(name: str, condition: object) -> bool:
     """Record which way the condition `name` went, and return its truth."""
     result = bool(condition)
-    if call := _recording_call():
+    if call := recording_call():
         facts = {"condition_result": result, "selected_edge_role": "true" if result else "false"}
         data = {"condition_ref": f"value:{name}"}
         _draft(call, "branch_evaluated", data, facts, source_of(sys._getframe(1)))
@@ -72,15 +72,10 @@ async def _turns_async(name: str, items: AsyncIterable[T], source: Source) -> As
 
 
 def _draft_turn(name: str, turn: int, goes_on: bool, source: Source) -> None:
-    if call := _recording_call():
+    if call := recording_call():
         role = "loop_next" if goes_on else "loop_exit"
         facts = {"condition_result": goes_on, "selected_edge_role": role, "iteration_index": turn}
         _draft(call, "loop_evaluated", {"condition_ref": f"value:{name}"}, facts, source)
-
-
-def _recording_call() -> Call | None:
-    call = enclosing()
-    return call if call and call.buffer.recording else None
 
 
 def _draft(

@@ -1,7 +1,7 @@
 """What is recorded of an exception: its class and where it arose, never its message."""
 
 from wakelog.bus.drafts import Call
-from wakelog.errors import WakelogError
+from wakelog.errors import Refusal, WakelogError
 from wakelog.model.jsontext import JsonObject
 from wakelog.recording.snapshot import class_name
 from wakelog.recording.targets import source_of
@@ -18,11 +18,19 @@ def is_cancellation(error: BaseException) -> bool:
     return not isinstance(error, Exception | SystemExit)
 
 
+def _family(error: BaseException, call: Call) -> str:
+    if isinstance(error, Refusal):
+        return error.failure_family
+    if is_cancellation(error):
+        return "cancelled"
+    return "provider" if call.target.ref.startswith("model:") else "handler"
+
+
 def failure_facts(error: BaseException, call: Call) -> JsonObject:
     sites = call.run.pipeline.chain.sites
     code = error.code if isinstance(error, WakelogError) else class_name(type(error))
     facts: JsonObject = {
-        "failure_family": "cancelled" if is_cancellation(error) else "handler",
+        "failure_family": _family(error, call),
         "runtime_error_code": sites.name(str(code)),
     }
     if isinstance(error, SystemExit) and type(error.code) is int:

@@ -4,7 +4,6 @@ import atexit
 import functools
 import os
 import weakref
-from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
 import msgspec
@@ -13,7 +12,8 @@ from wakelog import settings as settings_module
 from wakelog.bus.chain import Chain
 from wakelog.bus.quota import Quota
 from wakelog.bus.writer import Writer
-from wakelog.journal import entries
+from wakelog.governance.terms import TermOptions, Terms, checked
+from wakelog.journal import approvals, entries, killswitch
 from wakelog.journal.keys import Keys
 from wakelog.journal.reader import Journal
 from wakelog.journal.store import Claim
@@ -22,7 +22,6 @@ from wakelog.recording import segments
 from wakelog.recording.importing import Imported, import_trace
 from wakelog.recording.program import Program, this_program
 from wakelog.recording.scope import RunScope
-from wakelog.recording.segments import Resume
 from wakelog.recording.snapshot import pseudonym_of
 from wakelog.settings import Options, Settings
 
@@ -61,17 +60,24 @@ class Pipeline:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def run(
-        self,
-        name: str | None = None,
-        *,
-        metadata: Mapping[str, Any] | None = None,
-        resume: str | None = None,
-        accept_changed_program: bool = False,
-    ) -> RunScope:
+    def run(self, name: str | None = None, **terms: Unpack[TermOptions]) -> RunScope:
         """A run of its own, even inside another."""
-        resuming = None if resume is None else Resume(resume, accept_changed_program)
-        return RunScope(lambda: self, name, metadata, resuming, nests=False)
+        return RunScope(lambda: self, name, checked(terms, Terms), nests=False)
+
+    def approve(self, run: str, name: str | None = None, *, by: str | None = None) -> str:
+        """Approve what a paused run waits for. `name` is needed only if there are several."""
+        return self._decide(run, name, True, by)
+
+    def reject(self, run: str, name: str | None = None, *, by: str | None = None) -> str:
+        return self._decide(run, name, False, by)
+
+    def _decide(self, run: str, name: str | None, approved: bool, by: str | None) -> str:
+        scrubbed = by and self.chain.redaction.name(by)
+        return approvals.decide(self.store, self.journal.find(run), name, approved, scrubbed)
+
+    def kill(self, run: str | None, *, on: bool = True) -> None:
+        """Turn the kill switch for one run, in any process, or with None for all runs."""
+        killswitch.turn(self.store, None if run is None else self.journal.find(run), on=on)
 
     def close(self) -> None:
         """Sync all that is buffered and, unless a run is still open, let go of the journal."""
@@ -93,11 +99,15 @@ class Pipeline:
             keys = self._keys = Keys(receipt.held[0] or b"")
         return keys
 
-    def pseudonym(self, run_id: str, value: Any) -> str | None:
-        """What stands for `value` in a run. None if a part of the value cannot be read."""
-        pseudonyms = (Keys.of(self.store) or Keys()).pseudonyms(run_id, self.settings.pseudonym_key)
-        if not self.settings.pseudonym_key or any(self.store.segments(run_id)):
-            segments.check_pseudonyms(self.journal, run_id, pseudonyms)
+    def pseudonym(self, run: str, value: Any) -> str | None:
+        """What stands for `value` in a run, archived or not. None if it cannot be read whole."""
+        from wakelog.journal.archiving import holder_of
+
+        with holder_of(self.journal, run) as journal:
+            run_id = journal.find(run)
+            keys = Keys.of(self.store) or Keys()
+            pseudonyms = keys.pseudonyms(run_id, self.settings.pseudonym_key)
+            segments.check_pseudonyms(journal, run_id, pseudonyms)
         return pseudonym_of(value, pseudonyms)
 
     def import_trace(
@@ -107,20 +117,20 @@ class Pipeline:
         return import_trace(self, path, progress)
 
 
-def run(
-    name: str | None = None,
-    *,
-    metadata: Mapping[str, Any] | None = None,
-    resume: str | None = None,
-    accept_changed_program: bool = False,
-    **options: Unpack[Options],
-) -> RunScope:
+class _RunOptions(TermOptions, Options, total=False):
+    pass
+
+
+def run(name: str | None = None, **options: Unpack[_RunOptions]) -> RunScope:
     """Record a block as one run. Inside another run it is a nested scope, with that run's settings.
 
     `metadata` is recorded with the start, scrubbed like any captured value.
     """
-    resuming = None if resume is None else Resume(resume, accept_changed_program)
-    return RunScope(lambda: default_pipeline(options), name, metadata, resuming, nests=not resume)
+    rest: Any = dict(options)
+    terms = checked(
+        {key: rest.pop(key) for key in options if key in Terms.__struct_fields__}, Terms
+    )
+    return RunScope(lambda: default_pipeline(rest), name, terms, nests=terms.resume is None)
 
 
 def default_pipeline(options: Options) -> Pipeline:

@@ -1,19 +1,18 @@
 """The `with` block of a run: a run of its own, or a nested scope of the one around it."""
 
+import copy
 import sys
-import time
-from collections.abc import Callable, Iterable, Mapping
-from typing import TYPE_CHECKING, Any, Literal
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Literal
 
 from wakelog import settings
-from wakelog.bus.barrier import Barrier, await_on, block_on
-from wakelog.bus.drafts import IN_HOOK, Call, Draft, current
+from wakelog.bus.barrier import Barrier, Waits, await_on, block_on
+from wakelog.bus.drafts import IN_HOOK, Call, current
+from wakelog.governance.terms import Terms
 from wakelog.recording import run as runs
-from wakelog.recording.calls import draft_failure, draft_return
+from wakelog.recording.calls import draft_end, open_call
 from wakelog.recording.context import enclosing
 from wakelog.recording.run import Run
-from wakelog.recording.segments import Resume
-from wakelog.recording.snapshot import snapshot
 from wakelog.recording.targets import target
 
 if TYPE_CHECKING:
@@ -24,18 +23,11 @@ class RunScope:
     """Use it with `with` or `async with`."""
 
     def __init__(
-        self,
-        pipeline: Callable[[], "Pipeline"],
-        name: str | None,
-        metadata: Mapping[str, Any] | None,
-        resume: Resume | None,
-        *,
-        nests: bool,
+        self, pipeline: Callable[[], "Pipeline"], name: str | None, terms: Terms, *, nests: bool
     ) -> None:
         self._pipeline = pipeline
         self._name = name
-        self._metadata = metadata
-        self._resume = resume
+        self._terms = terms
         self._nests = nests
         self._call: Call | None = None
         self._outer: Call | Literal[False] | None = None
@@ -75,21 +67,19 @@ class RunScope:
             run = Run(self._pipeline())
         else:
             run = Run(self._pipeline())
-            self._call = run.begin(self._name, self._metadata, resume=self._resume)
+            self._call = run.begin(self._name, self._terms)
             waits = runs.await_start(self._call)
         if self._call is not None:
             current.set(self._call)
         return run, waits
 
     def _nested_call(self, parent: Call) -> Call | None:
-        buffer, now = parent.buffer, time.time()
-        if not buffer.recording:
+        if not parent.buffer.recording:
             return None
-        module = parent.run.pipeline.program().module
+        module, metadata = parent.run.pipeline.program().module, self._terms.metadata
         scope = target(f"function:{module}/{self._name or 'run'}")
-        call = Call(parent.run, buffer, scope, parent, parent.agent, now)
-        data = None if self._metadata is None else snapshot({"metadata": self._metadata}, buffer)
-        buffer.add(Draft("call_started", now, call, data))
+        call = open_call(parent, scope, None if metadata is None else {"metadata": metadata})
+        runs.impose(self._terms, call)
         return call
 
     def _leave(self) -> Call | None:
@@ -103,14 +93,15 @@ class RunScope:
         if call := self._leave():
             runs.draft_end(call, sys.exception())
 
-    def _exit(self, error: BaseException | None) -> Iterable[Barrier]:
-        call = self._leave()
-        if call is None:
-            return ()
+    def _exit(self, error: BaseException | None) -> Waits:
+        """A block that was stopped does not end quietly, even if its code has caught the error."""
+        if (call := self._leave()) is None:
+            return
         if call.parent is None:
-            return runs.end(call, error)
-        if error is None:
-            draft_return(call, None)
+            yield from runs.end(call, error)
         else:
-            draft_failure(call, error)
-        return ()
+            if call.governor:
+                call.governor.close(call)
+            draft_end(call, error or runs.stop_of(call))
+        if error is None and (stop := runs.stop_of(call)):
+            raise copy.copy(stop)

@@ -1,7 +1,6 @@
 """The segment that a run opens: its first, or the next one of a run that is resumed."""
 
 import uuid
-from dataclasses import dataclass
 
 from wakelog.errors import NotResumable, SettingsError
 from wakelog.journal.reader import Journal
@@ -13,29 +12,23 @@ from wakelog.model.values import Pseudonyms
 _RESUMABLE = ("paused", "failed", "interrupted")
 
 
-@dataclass(frozen=True)
-class Resume:
-    run: str  # An id, a unique prefix of one, or `last`.
-    accept_changed_program: bool = False
-
-
 def first_segment(run: JsonObject, started_at: str) -> Segment:
     header = jsontext.encode(trace.header_of(run))
     return Segment(run["run_id"], 0, str(uuid.uuid4()), header, 0, started_at)
 
 
 def next_segment(
-    journal: Journal, resume: Resume, air_digest: str, started_at: str
+    journal: Journal, name: str, accept_changed_program: bool, air_digest: str, started_at: str
 ) -> tuple[Segment, JsonObject]:
     """It has the first segment's header. Also returns what its `run_started` adds."""
-    run_id = journal.find(resume.run)
+    run_id = journal.find(name)
     earlier = journal.segments(run_id)
     run = journal.trace(run_id).segments[0].header["run"]
     if any(each.state == "recording" for each in earlier):
         raise held_elsewhere(run_id)
     if (state := earlier[-1].state) not in _RESUMABLE or "admission" in run:
         raise NotResumable(f"run {run_id} has ended for good: its state is {state}")
-    if run["air_digest"] != air_digest and not resume.accept_changed_program:
+    if run["air_digest"] != air_digest and not accept_changed_program:
         problem = f"the program has changed since run {run_id} began"
         advice = "to go on all the same, pass accept_changed_program (--accept-changed-program)"
         raise NotResumable(f"{problem}; {advice}", "ProgramChanged")

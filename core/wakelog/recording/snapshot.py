@@ -59,9 +59,14 @@ def pseudonym_of(value: Any, pseudonyms: Pseudonyms) -> str | None:
     """None if a part of the value cannot be read: different values would then look equal."""
     if type(value) is str:
         return pseudonyms(value)
+    copy, is_complete = as_json(value, pseudonyms)
+    return pseudonyms(copy) if is_complete else None
+
+
+def as_json(value: Any, pseudonyms: Pseudonyms) -> tuple[Any, bool]:
+    """A copy, and whether all of the value could be read."""
     walk = _Walk(pseudonyms)
-    copy = walk.whole(value)
-    return pseudonyms(copy) if walk.complete else None
+    return walk.whole(value), walk.complete
 
 
 class _TooLarge(Exception):

@@ -2,65 +2,71 @@
 
 import time
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from wakelog import settings
 from wakelog.bus.barrier import Barrier, Waits
-from wakelog.bus.drafts import IN_HOOK, Call, Draft
+from wakelog.bus.drafts import IN_HOOK, Call, Draft, Target, Ticket
 from wakelog.errors import OutcomeNotRecorded, StorageError, ToolRefused
+from wakelog.evidence import phases
+from wakelog.governance import governor
+from wakelog.governance.repeats import repeat_facts
 from wakelog.model import trace
 from wakelog.model.jsontext import JsonObject
 from wakelog.recording import failures
 from wakelog.recording import run as runs
-from wakelog.recording.arguments import described
-from wakelog.recording.calls import Recorder, draft_failure
+from wakelog.recording.arguments import Arguments, described
+from wakelog.recording.calls import Recorder, draft_end
 from wakelog.recording.context import enclosing
+from wakelog.recording.notes import ancestry, named, note
 from wakelog.recording.pipeline import pipeline_for_stray_tool, some_run_is_open
 from wakelog.recording.run import Run
 from wakelog.recording.snapshot import copied, encoded, snapshot
+from wakelog.recording.toolcall import Contract, ToolCall, cleared
 
-
-class _LoneCall(Call):
-    """A tool call outside any run. It is all that its own run holds."""
+if TYPE_CHECKING:
+    from wakelog.governance.guard import Guard
 
 
 class ToolRecorder(Recorder):
     gated = True
 
+    def __init__(
+        self, target: Target, arguments: Arguments, contract: Contract, guard: "Guard | None" = None
+    ) -> None:
+        super().__init__(target, arguments)
+        self._contract = contract
+        self._guard = guard
+
     def start(self, args: tuple[Any, ...], kwargs: JsonObject) -> Call | None:
         parent = enclosing()
         if parent is IN_HOOK:
             raise ToolRefused(f"{self._target.ref} was called from inside a Wakelog hook")
-        named = self._arguments.by_name(args, kwargs)
+        values = self._arguments.by_name(args, kwargs)
+        scope = self._guard.scope(parent, args, kwargs) if self._guard else None
         if parent is not None and not parent.buffer.inherited:
             parent.buffer.raise_if_failed()
-            if call := self._start_in(parent, named, Call):
+            if call := self._start_in(parent, values, scope, lone=False):
                 return call
+            if parent.run.stop or any(each.stop for each in governor.governors(parent)):
+                governor.admit(parent, self._target.ref)  # A straggler of a run that was stopped.
         if parent is None and settings.recording_is_off():
             return None
         pipeline = parent.run.pipeline if parent else pipeline_for_stray_tool()
         facts = {"detached": True} if some_run_is_open() else None
-        root = Run(pipeline).begin(self._run_name, facts=facts)
-        return self._start_in(root, named, _LoneCall)
+        return self._start_in(Run(pipeline).begin(self._run_name, facts=facts), values, scope, True)
 
     def admit(self, call: Call) -> Waits:
-        try:
-            call.run.pipeline.quota.check()
-        except StorageError as error:
-            call.buffer.fail(error)
+        assert isinstance(call, ToolCall)
+        yield from cleared(call)
+        if call.attempt:
+            yield from call.attempt.take()
         else:
-            yield Barrier(call.buffer, sync=True)
-        call.buffer.raise_if_failed()
-        call.dispatched = True
+            call.dispatched = True
 
     def returned(self, call: Call, result: Any) -> Waits:
-        if call.buffer.inherited:
-            return
-        with call.run.lock:
-            if in_time := call.run.open:
-                super().returned(call, result)
         try:
-            yield from self._keep_outcome(call, None) if in_time else self._late(call, result, None)
+            yield from self._end(call, result, None)
         except StorageError as cause:
             error = OutcomeNotRecorded(f"{self._target.ref} ran, but {cause}")
             error.result = result
@@ -68,63 +74,98 @@ class ToolRecorder(Recorder):
 
     def raised(self, call: Call, error: BaseException) -> Waits:
         """The caller gets its own error, even if the journal fails now."""
-        if call.buffer.inherited:
-            return
-        facts = {"effect_state": "unknown" if call.dispatched else "not_dispatched"}
-        with call.run.lock:
-            if in_time := call.run.open:
-                draft_failure(call, error, facts)
         try:
-            if call.buffer.error is not None and not call.dispatched:  # The store just failed.
-                if isinstance(call, _LoneCall) and call.parent:
-                    runs.draft_end(call.parent, error)
-            elif in_time:
-                yield from self._keep_outcome(call, error)
-            elif not isinstance(error, GeneratorExit):
-                yield from self._late(call, None, error)
+            yield from self._end(call, None, error)
         except StorageError:
             return
 
-    def _start_in(self, parent: Call, named: JsonObject, kind: type[Call]) -> Call | None:
+    def _start_in(
+        self, parent: Call, values: JsonObject, scope: bytes | None, lone: bool
+    ) -> Call | None:
         """None if the run has ended."""
-        buffer = parent.buffer
-        data: JsonObject = {"parameters": described(named, buffer)}
+        buffer, run = parent.buffer, parent.run
+        call = ToolCall(run, buffer, self._target, parent, parent.agent, time.time(), lone=lone)
+        above = [each for each in ancestry(parent) if isinstance(each, ToolCall)]
+        call.read_only = self._contract.read_only or any(each.reads_back for each in above)
+        data: JsonObject = {"parameters": described(values, buffer)}
+        facts, ticket = repeat_facts(call, data["parameters"]), None
         if self._arguments.captures:
-            data["arguments"] = copied(self._arguments.chosen(named), buffer)
-        text, now = encoded(data, buffer), time.time()
-        call = kind(parent.run, buffer, self._target, parent, parent.agent, now)
-        with parent.run.lock:
-            if not parent.run.open:
+            data["arguments"] = copied(self._arguments.chosen(values), buffer)
+        if call.read_only:
+            facts["read_only"] = True
+        if evidence := phases.of_tool_call(call, self._contract):
+            data["evidence"] = evidence
+        if self._guard and scope:
+            call.attempt = self._guard.attempt(call, scope)
+            facts["effect_id"], ticket = call.attempt.effect_id, call.attempt.ticket
+        text = encoded(data, buffer)
+        with run.lock:
+            if not run.open:
                 return None
-            buffer.drafts.append(Draft("call_started", now, call, text))
+            if not (call.read_only or call.attempt or any(each.attempt for each in above)):
+                run.repeatable_effects += 1
+            draft = Draft("call_started", call.started_at, call, text, facts, None, ticket)
+            buffer.drafts.append(draft)
+            if call.attempt:
+                buffer.writer.attempts.add(call.attempt)
         return call
 
     @property
     def _run_name(self) -> str:
         return trace.short_name(self._target.ref)
 
-    def _keep_outcome(self, call: Call, error: BaseException | None) -> Iterable[Barrier]:
-        if isinstance(call, _LoneCall) and call.parent:
-            yield from runs.end(call.parent, error)
+    def _end(self, call: Call, result: Any, error: BaseException | None) -> Iterable[Barrier]:
+        assert isinstance(call, ToolCall) and call.parent
+        if call.buffer.inherited:
             return
-        yield (barrier := Barrier(call.buffer, sync=False))
-        if barrier.error is not None:
-            raise barrier.error
+        facts: JsonObject = {}
+        data = {"result": result} if error is None and self._arguments.captures_result else {}
+        if error is not None:
+            facts["effect_state"] = "unknown" if call.dispatched else "not_dispatched"
+        ticket = call.attempt.release(error, facts) if call.attempt else None
+        if call.observed is not None:
+            data["evidence"] = phases.of_outcome(call, result, error)
+        text = snapshot(data, call.buffer) if data else None
+        try:
+            with call.run.lock:
+                if in_time := call.run.open:
+                    draft_end(call, error, text, facts, ticket)
+            if not in_time:
+                yield from self._late(call, error, data, facts, ticket)
+            elif call.buffer.error is not None and not call.dispatched:  # The store just failed.
+                if call.lone:
+                    runs.draft_end(call.parent, error)
+            elif call.lone:
+                yield from runs.end(call.parent, error)
+            else:
+                yield (barrier := Barrier(call.buffer, sync=False))
+                if barrier.error is not None:
+                    raise barrier.error
+        finally:
+            call.buffer.writer.attempts.discard(call.attempt)
+            call.attempt = None
 
-    def _late(self, call: Call, result: Any, error: BaseException | None) -> Waits:
+    def _late(
+        self,
+        call: Call,
+        error: BaseException | None,
+        data: JsonObject,
+        facts: JsonObject,
+        ticket: Ticket | None,
+    ) -> Waits:
         """The tool outlived its run, whose trace is closed. Its outcome gets a run of its own."""
+        if isinstance(error, GeneratorExit) and ticket is None:
+            return
         origin = {"detached": True, "outlived_run_id": call.run.id}
         root = Run(call.run.pipeline).begin(self._run_name, facts=origin, despite_quota=True)
-        facts = {
-            "tool_ref": call.run.pipeline.chain.sites.name(self._target.ref),
+        facts |= {
+            "tool_ref": named(call, self._target.ref),
             "phase": "post_validation" if error is None else "dispatch",
             "status": "accepted" if error is None else "refused",
             "call_started_event_id": f"{trace.id_prefix('event', call.buffer.run)}{call.ordinal}",
         }
-        data = None
         if error is not None:
             facts["runtime_error_code"] = failures.failure_facts(error, root)["runtime_error_code"]
-        elif self._arguments.captures_result:
-            data = snapshot({"result": result}, root.buffer)
-        root.buffer.add(Draft("tool_execution_status", time.time(), root, data, facts))
+        root.buffer.has_tickets = True
+        note(root, "tool_execution_status", facts, data, ticket)
         yield from runs.end(root, error)

@@ -5,7 +5,7 @@ import sys
 from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
 from contextlib import AbstractContextManager
 from types import CoroutineType
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 from wakelog.bus.barrier import await_on, block_on
 from wakelog.bus.drafts import Call, current
@@ -13,17 +13,28 @@ from wakelog.recording.calls import Recorder
 from wakelog.recording.context import inside
 
 Function: TypeAlias = Callable[..., Any]
+Sort: TypeAlias = Literal["plain", "coroutine", "generator", "async generator"]
+
+
+def sort_of(function: Function) -> Sort:
+    for candidate in (function, type(function).__call__):
+        if inspect.isasyncgenfunction(candidate):
+            return "async generator"
+        if inspect.iscoroutinefunction(candidate):
+            return "coroutine"
+        if inspect.isgeneratorfunction(candidate):
+            return "generator"
+    return "plain"
 
 
 def wrapped(function: Function, recorder: Recorder) -> Function:
-    for candidate in (function, type(function).__call__):
-        if inspect.isasyncgenfunction(candidate):
-            return _async_generator(function, recorder)
-        if inspect.iscoroutinefunction(candidate):
-            return _coroutine(function, recorder)
-        if inspect.isgeneratorfunction(candidate):
-            return _generator(function, recorder)
-    return _plain(function, recorder)
+    wrap = {
+        "plain": _plain,
+        "coroutine": _coroutine,
+        "generator": _generator,
+        "async generator": _async_generator,
+    }
+    return wrap[sort_of(function)](function, recorder)
 
 
 def _plain(function: Function, recorder: Recorder) -> Function:

@@ -17,7 +17,9 @@ RELEASE = 1
 Action: TypeAlias = Literal["keep", "drop", "mask", "pseudonymise"]
 
 # Names and types that Wakelog itself records. An allow-list need not list them.
-_STRUCTURE = frozenset({"parameters", "binding", "value_ref", "value_type", "condition_ref"})
+_STRUCTURE = frozenset(
+    {"parameters", "evidence", "binding", "value_ref", "value_type", "condition_ref"}
+)
 _NOT_IN_A_KEY = re.compile(r"[\s_-]+")
 _DROPPED: Any = object()
 

@@ -120,6 +120,8 @@ class _Walk:
         if kind and (rule := _rule_for(name, kind, value)) and not self._holds_exempt(value, path):
             return redacted(rule, self._pseudonym(value))
         if isinstance(value, str):
+            if _is_handle(path, value):
+                return "secret:" + self._scanner.scrubbed(value[7:], self._pseudonym)
             return self._scanner.scrubbed(value, self._pseudonym, is_id=kind is Kind.ID)
         if isinstance(value, dict):
             if kind and _rule_for(name, kind, value):  # All but its exempt parts go.
@@ -195,6 +197,11 @@ def _rule_for(name: str, kind: Kind, value: Any) -> str | None:
     if kind is Kind.SUSPECT and " " in str(value):
         return None
     return keys.rule_for(kind, str(value).encode(errors="surrogatepass"))
+
+
+def _is_handle(path: Path, value: str) -> bool:
+    """The name of a secret, which would otherwise read as an assignment to `secret`."""
+    return value.startswith("secret:") and str(path[0]).startswith("secret_handle")
 
 
 def _is_description(value: JsonObject | list[Any]) -> bool:

@@ -1,0 +1,69 @@
+"""`wakelog effects`"""
+
+import getpass
+
+import click
+
+from wakelog.cli import options, terminal
+from wakelog.governance import resolving
+from wakelog.journal import effects as kept
+from wakelog.journal.opening import open_journal
+from wakelog.model.text import printable
+from wakelog.model.trace import short_name, timestamp
+
+
+@click.group(invoke_without_command=True)
+@click.option("--all", "show_all", is_flag=True, help="Also those whose state is known.")
+@options.json_option
+@options.store_option
+@click.pass_context
+def effects(context: click.Context, show_all: bool, as_json: bool, store: str | None) -> None:
+    """List the guarded effects that are in doubt."""
+    if context.invoked_subcommand:
+        return
+    with open_journal(store) as journal:
+        found = (kept.listed if show_all else kept.in_doubt)(journal.store)
+        listed = [
+            {
+                "effect_id": effect_id,
+                "state": "unknown" if kept.is_in_doubt(effect, journal.store) else effect.state,
+                "tool_ref": effect.tool_ref,
+                "run_id": effect.run_id,
+                "since": timestamp(int(effect.since * 1000)),
+            }
+            for effect_id, effect in sorted(found, key=lambda each: each[1].since)
+        ]
+    if as_json:
+        terminal.print_json(listed)
+    elif listed:
+        rows = [
+            [e["effect_id"][7:19], e["state"], short_name(e["tool_ref"]), e["since"], e["run_id"]]
+            for e in listed
+        ]
+        heading = ["EFFECT", "STATE", "TOOL", "SINCE", "RUN"]
+        terminal.print_lines(terminal.table([heading, *[list(map(printable, r)) for r in rows]]))
+    else:
+        terminal.tell("no effects" if show_all else "no effect is in doubt")
+
+
+@effects.command()
+@click.argument("effect")
+@click.option("--applied/--not-applied", default=None, help="What you found. One is required.")
+@click.option("--by", default=getpass.getuser, help="Who found it. Default: your user name.")
+@click.option("--comment", help="Such as a ticket. It is scrubbed, and stored.")
+@options.store_option
+@click.pass_context
+def resolve(
+    context: click.Context,
+    effect: str,
+    applied: bool | None,
+    by: str,
+    comment: str | None,
+    store: str | None,
+) -> None:
+    """Record what became of an effect. After --not-applied, its next call runs at once."""
+    if applied is None:
+        raise click.UsageError("say what you found: --applied or --not-applied")
+    with options.operating(options.store_of(context)) as pipeline:
+        run_id = resolving.resolve(pipeline, effect, applied=applied, by=by, comment=comment)
+    terminal.tell(f"recorded in {run_id}")

@@ -1,0 +1,48 @@
+"""`wakelog approve`, `reject` and `kill`"""
+
+import getpass
+
+import click
+
+from wakelog.cli import options, terminal
+
+_BY = click.option("--by", default=getpass.getuser, help="Who decides. Default: your user name.")
+
+
+def _decision(verb: str, past: str) -> click.Command:
+    @click.command(verb, help=f"{verb.title()} what a paused run waits for; then resume it.")
+    @click.argument("run")
+    @click.argument("name", required=False)
+    @_BY
+    @options.store_option
+    def command(run: str, name: str | None, by: str, store: str | None) -> None:
+        with options.operating(store) as pipeline:
+            run_id = pipeline.journal.find(run)
+            approval_ref = getattr(pipeline, verb)(run_id, name, by=by)
+        terminal.tell(f"{past} {approval_ref}; go on with --resume {run_id}")
+
+    return command
+
+
+approve, reject = _decision("approve", "approved"), _decision("reject", "rejected")
+
+
+@click.command()
+@click.argument("run", required=False)
+@click.option("--all", "every_run", is_flag=True, help="Every run, new ones too, until --off.")
+@click.option("--off", is_flag=True, help="Turn the switch off again.")
+@options.store_option
+def kill(run: str | None, every_run: bool, off: bool, store: str | None) -> None:
+    """Refuse every further call of a run, in whatever process it is."""
+    if every_run == (run is not None):
+        raise click.UsageError("give either a RUN or --all")
+    with options.operating(store) as pipeline:
+        run = run and pipeline.journal.find(run)
+        if run and (state := pipeline.journal.run(run).state) in (
+            "succeeded",
+            "cancelled",
+            "stopped",
+        ):
+            raise click.ClickException(f"run {run} has ended for good: its state is {state}")
+        pipeline.kill(run, on=not off)
+    terminal.tell(f"the kill switch is {'off' if off else 'on'} for {run or 'all runs'}")

@@ -1,0 +1,1 @@
+"""The eight phases of run evidence: recording them, projecting them, and scoring them."""

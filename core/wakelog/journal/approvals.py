@@ -1,0 +1,63 @@
+"""Approvals, from their request in one process to their decision in another."""
+
+import time
+from collections.abc import Iterator
+from typing import Literal
+
+import msgspec
+from msgspec.structs import replace
+
+from wakelog.errors import Conflict, NotFound
+from wakelog.journal import entries
+from wakelog.journal.store import Store
+
+
+class Approval(msgspec.Struct, frozen=True):
+    name: str
+    expires_at: float | None
+    decision: Literal["approved", "rejected"] | None = None
+    decided_by: str | None = None
+
+    @property
+    def text(self) -> bytes:
+        return msgspec.json.encode(self)
+
+    @property
+    def outcome(self) -> str | None:
+        """None while it is pending."""
+        has_expired = self.expires_at is not None and time.time() >= self.expires_at
+        return self.decision or ("expired" if has_expired else None)
+
+
+_decode = msgspec.json.Decoder(Approval).decode
+
+
+def entry_name(run_id: str, approval_ref: str) -> str:
+    return f"{entries.APPROVAL}{len(run_id)}:{run_id}:{approval_ref}"
+
+
+def fetch(store: Store, run_id: str, approval_ref: str) -> Approval | None:
+    text = entries.fetch(store, entry_name(run_id, approval_ref))
+    return None if text is None else _decode(text)
+
+
+def pending(store: Store, run_id: str) -> Iterator[tuple[str, Approval]]:
+    for name, text in store.entries(prefix := entry_name(run_id, "")):
+        if (approval := _decode(text)).outcome is None:
+            yield name.removeprefix(prefix), approval
+
+
+def decide(store: Store, run_id: str, name: str | None, approved: bool, by: str | None) -> str:
+    """Decide, for good, the pending approval of this name or reference. Returns the latter."""
+    waiting = dict(pending(store, run_id))
+    matches = [ref for ref, approval in waiting.items() if name in (None, ref, approval.name)]
+    if not matches:
+        problem = f"has no pending approval{f' {name}' if name else ''}"
+        raise NotFound(f"run {run_id} {problem}", "ApprovalNotFound")
+    if len(matches) > 1:
+        raise NotFound(f"name one of these approvals: {', '.join(matches)}", "ApprovalAmbiguous")
+    old = waiting[ref := matches[0]]
+    new = replace(old, decision="approved" if approved else "rejected", decided_by=by)
+    if entries.swap(store, entry_name(run_id, ref), old.text, new.text) != new.text:
+        raise Conflict(f"{ref} has just been decided by someone else", "ApprovalConflict")
+    return ref
