@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from support import REPOSITORY
+from support import REPOSITORY, cli
 
 PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").rglob("*.md"))]
 
@@ -26,7 +26,10 @@ def blocks(language):
 @pytest.mark.parametrize("block", blocks("python"))
 def test_a_python_example_runs(block):
     Path("example.py").write_text(block)
-    subprocess.run([sys.executable, "example.py"], check=True)
+    is_test = "def test_" in block or "Contract)" in block
+    subprocess.run([sys.executable, *["-m", "pytest"] * is_test, "example.py"], check=True)
+    for command in re.findall(r"^# \$ wakelog (.*)", block, re.M):
+        cli(*command.split())
 
 
 @pytest.mark.parametrize("block", blocks("toml"))

@@ -32,6 +32,8 @@ def test_a_long_run_streams_through_every_command(events):
         "verify": ("trace", "verify"),
         "page": ("trace", "read", "--reference-json", reference),
         "export": ("export", "last", "--out", "trace.json"),
+        "audit": ("audit", "--trace", "trace.json"),
+        **{f: ("export", "last", "--format", f) for f in ("timeline", "summary", "evidence")},
         "import": ("import", "trace.json", "--store", "second.sqlite"),
         "archive": ("trace", "archive", "--apply", "--destination", "old.sqlite"),
     }.items():

@@ -1,10 +1,13 @@
 import json
 import re
+import subprocess
+import sys
 
 import pytest
 
+import corpora
 import wakelog
-from support import CANARY, payloads_of
+from support import CANARY, cli, payloads_of, shared
 
 
 def scrubbed(value):
@@ -53,3 +56,36 @@ def test_equal_secrets_stay_equal_within_a_run_only():
     one, same, other = scrubbed(["a@example.com", "a@example.com", "b@example.com"])
     assert one == same != other
     assert scrubbed("a@example.com") != one
+
+
+def scores(cases):
+    lines = "".join(json.dumps(case["payload"]) + "\n" for case in cases)
+    return corpora.score(cases, map(json.loads, cli("redact", input=lines).stdout.splitlines()))
+
+
+def test_the_shared_corpus():
+    command = [sys.executable, "-B", shared("bench/leak_corpus.py"), "--seed", "41", "--n", "3000"]
+    removed, kept = scores(list(map(json.loads, subprocess.check_output(command).splitlines())))
+    assert removed >= 0.99
+    assert kept >= 0.995
+
+
+@pytest.mark.parametrize("name", ["common", "wider", "later"])
+def test_our_own_corpora(name):
+    removed, kept = scores(corpora.generate(41, 3000, name))
+    assert removed >= 0.97
+    assert kept >= 0.99
+
+
+def test_a_secret_that_enters_the_environment_later_is_known(monkeypatch):
+    assert scrubbed("it is plainwordsonly") == "it is plainwordsonly"
+    monkeypatch.setenv("LEDGER_API_KEY", "plainwordsonly")
+    assert scrubbed("it is plainwordsonly").startswith("it is [redacted:")
+
+
+def test_a_value_is_scrubbed_or_dropped_whole_but_never_cut_through_a_secret():
+    for filler in range(1_015_700, 1_015_900, 40):
+        assert CANARY[:6] not in str(scrubbed("x" * filler + f" password={CANARY} " + "y " * 20))
+    with wakelog.run("x" * 230 + f" password={CANARY}", store="memory") as run:
+        pass
+    assert CANARY[:4] not in str(payloads_of(run, "run_started"))

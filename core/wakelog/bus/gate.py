@@ -18,7 +18,8 @@ class Gate:
         self.patterns = tuple(patterns)
 
     def matches(self, text: bytes) -> bool:
-        return len(self._set.Match(text) or ()) != 1
+        """Stops at the first match, before the random text that would be dear to read."""
+        return bool(self.patterns) and self._any.search(text) is not None
 
     def found(self, text: bytes) -> Sequence[int]:
         """The positions, in order, of the patterns that occur."""
@@ -27,7 +28,15 @@ class Gate:
 
     def check(self) -> None:
         """Raise now if a pattern is wrong. Compiling otherwise waits for the first text."""
-        self.matches(b"")
+        self.found(b"")
+
+    @functools.cached_property
+    def _any(self) -> Any:
+        import re2
+
+        options = _options()
+        options.never_capture = True
+        return re2.compile("|".join(f"(?m:{each})" for each in self.patterns).encode(), options)
 
     @functools.cached_property
     def _set(self) -> Any:

@@ -49,15 +49,27 @@ class Policy:
             gate.check()
         return gate
 
-    def apply(self, text: bytes, pseudonym: Callable[[Any], str], *, same_keys: bool) -> bytes:
+    def apply(
+        self,
+        text: bytes,
+        pseudonym: Callable[[Any], str],
+        *,
+        same_keys: bool,
+        passed: Gate | None = None,
+    ) -> bytes:
         """JSON Lines in and out. Lines that no hint matches keep their very text.
 
         With `same_keys`, keys that it adds at the top are dropped, and no object is left empty.
+        `passed` is a gate with this policy's hints and few others, which the text has matched.
         """
         lines = text.splitlines(keepends=True)
-        if len(lines) > 1 and not self.gate.matches(text):
+        if passed is None and len(lines) > 1 and not self.gate.matches(text):
             return text
-        suspects = [number for number, line in enumerate(lines) if self.gate.matches(line)]
+        if passed and len(lines) == 1:
+            suspects = [0]
+        else:
+            matches = (passed or self.gate).matches
+            suspects = [number for number, line in enumerate(lines) if matches(line)]
         if not suspects:
             return text
         values = jsontext.decode_lines(b"".join([lines[number] for number in suspects]))

@@ -71,9 +71,10 @@ class Redaction:
         """Drafts' user data, as JSON Lines: scrubbed, conforming, and not too large."""
         if not self._has_work(text):
             return text
+        passed = self._any_work if len(self.policies) == 1 else None
         try:
             for policy in self.policies:
-                text = policy.apply(text, pseudonyms, same_keys=True)
+                text = policy.apply(text, pseudonyms, same_keys=True, passed=passed)
         except PolicyFailed as failure:
             return jsontext.encode_lines([failure.note]) * text.count(b"\n")
         return b"".join([self._conforming(line, pseudonyms) for line in text.splitlines(True)])

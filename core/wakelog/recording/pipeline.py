@@ -178,6 +178,7 @@ def _fingerprint(value: Any) -> str:
 
 
 @atexit.register
-def _close_all() -> None:
+def close_idle_pipelines() -> None:
+    """The others are synced."""
     for pipeline in list(_pipelines):
         pipeline.close()

@@ -50,7 +50,7 @@ class _Rule:
     def selects(self, path: Path) -> bool:
         if self.path:
             return self.path.matches(path)
-        key = path[-1]
+        key = None if path[0] == "parameters" else path[-1]  # Those keys are Wakelog's.
         return isinstance(key, str) and fnmatch.fnmatchcase(_plain(key), self._key or "/")
 
     def replacement(self, value: Any, pseudonym: Callable[[Any], str]) -> Any:

@@ -21,10 +21,13 @@ _WIDE_COLON = r"\xef\xbc\x9a"
 _ASSIGNS = rf"""
     (?:{_QUOTE})? [\]*]{{0,2}} (?:
         :\ ?(?:str|string|String|SecretStr)\ ?= {_GAP}
-      | {_GAP} (?:=>|:=|={{1,3}}|:(?!:)(?:\*\*(?=\ ))?|{_WIDE_COLON})
+      | {_GAP} (?:=>|:=|={{2,3}}(?=\ ?{_QUOTE})|=(?!=\ )
+          | :(?!:)(?:\*\*(?=\ ))?|{_WIDE_COLON})
         (?:\ [|>]-?\r?\n\s{{1,40}} | \r?\n[ ]{{1,40}}(?=\S{{1,200}}(?<!:)(?:\r?\n|$))
           | [ \t]{{1,40}} | \+?)
-      | >(?=[^<]{{1,200}}</|<!\[CDATA) \s{{0,40}} (?:<!\[CDATA\[)?
+      | </key>\s{{0,40}}<string>
+      | (?:\ [\w:]{{1,30}}={_QUOTE}[^"'<>]{{0,200}}{_QUOTE}){{0,4}}
+        >(?=[^<]{{1,200}}</|<!\[CDATA) \s{{0,40}} (?:<!\[CDATA\[)?
       | \( (?={_QUOTE})
       | [\s,]{{1,40}} (?:{_QUOTE})? (?i:value|content) (?:{_QUOTE})? \ ?[:=]\ ?
     )
@@ -33,7 +36,7 @@ _PAIRS = rf"{_QUOTE},\ ?(?=b?{_QUOTE})"
 _SPACES = r"[ \t+]{1,40}(?![-<>|&])"
 _VERBS = any_of(r"is was are to as be est ist lautet es \xc3\xa9")
 _MENTIONS = rf"""
-    (?:{_QUOTE})? (?:
+    (?:'s|{_QUOTE})? (?:
         (?:\ [\w@.:'/-]{{1,40}}){{0,5}}? (?:\ {_VERBS}(?:\ now|\ set\ to)?:?|:) \s{{1,4}}
       | [ \t]{{0,40}} (?:[,|\t]|->|\ -\ |\xe3\x81\xaf|\xe6\x98\xaf) [ \t]{{0,40}}
       | [ +]{{1,40}} \(?
@@ -63,7 +66,7 @@ _NO_VALUE = any_of(r"""
     a an the no not is was yes required optional missing invalid expired valid incorrect wrong
     unknown empty unset set denied granted failed refused approved pending ok str string int bytes
     bearer basic signature (?:self|os|process|settings|config|args|request)\.[A-Za-z_.]+[(\[]?
-    [a-z_]{3,30}\(
+    [A-Za-z_.]{3,40}\((?:[a-z_.]{0,30}(?:[,)=].*)?|\\*["'].*) \$\([a-z].*
 """)
 _NAME_END = re.compile(rb"[\w-]{0,40}")
 _NAME_START = re.compile(rb"[\w.-]{0,40}")  # Matched on the reversed text.
@@ -106,7 +109,7 @@ def _value_of(name: str, kind: Kind | None, text: bytes, start: int, end: int) -
     separator = _regex(_ASSIGNS).match(text, end)
     if separator and in_path and separator[0] == b":":  # As in an ARN.
         return None
-    if name.startswith("-") or before.endswith((b"ENV ", b"setenv ", b"config set ")):
+    if name.startswith("-") or before.endswith((b"{:", b" :", b"ENV ", b"setenv ", b"config set ")):
         separator = separator or _regex(_SPACES).match(text, end)
     elif before.rstrip(b"\"'\\b").endswith((b"(", b"[")):
         separator = separator or _regex(_PAIRS).match(text, end)
@@ -134,6 +137,8 @@ def _assigned(name: str, kind: Kind | None, text: bytes, position: int) -> Found
         return None
     if not is_sure and b" " in value and kind is not Kind.PERSONAL:
         return None
+    if name.lower() == "pass" and _MIXED.fullmatch(value):
+        kind = Kind.PASSWORD
     rule = keys.rule_for(kind, value)
     return (start, end, rule) if rule else None
 

@@ -13,20 +13,31 @@ _SURE = any_of(r"""
     sk-(?:live|test|proj|ant|svcacct|admin|or|lf)- [sr]k_(?:live|test)_ whsec_ gh[pousr]_
     github_pat_ gl(?:pat|rt|dt|ptt|cbt|soat)- xox[a-z][-.] xapp- AIza ya29\. GOCSPX- pypi-Ag
     shp(?:at|ca|pa|ss)_ do[opr]_v1_ sq0(?:atp|csp)- AGE-SECRET-KEY- xkeysib- PMAK- NRAK- ATATT
+    rzp_(?:live|test)_ FLWSECK(?:_TEST)?- HRKU- CLOJARS_ sq[upa]_ amzn\.mws\. pat-(?:na|eu)\d-
+    lin_api_ glimt- gloas- glffct- ops_eyJ sl\.u\. re_[A-Za-z0-9]{8}_ AKCp cmVmdGtu
 """)
 # Prefixes that a word may have too, and what vendors commonly put in theirs.
 _LIKELY = any_of(r"""
-    (?:sk|rk|pat|key|api|apikey|tok|token|secret|live|prod)[_-]
+    (?:sk|rk|[a-z]{0,6}pat|key|api|apikey|tok|token|secret|live|prod)[_-]
     (?:hf|npm|gsk|r8|sbp|glsa|glc|rubygems|lsv2|sntry[su]|pscale|tskey|figd|dckr|nvapi)[_-]
     (?:pplx|xai|pul|fc|tvly|pcsk|sgp|ntn|rnd|nfp|cfp|bkua|napi|pnu|waka|tfp|jina|wandb|shippo)[_-]
     SG\. hv[sbr]\. dp\.(?:pt|st|sa)\. dt0c01\. 1//0
 """)
 _FIXED = any_of(r"""
     (?:AKIA|ASIA|ABIA|ACCA)[A-Z0-9]{16}\b (?:SK|dapi)[0-9a-f]{32}[\w-]* [0-9a-f]{32}-us\d\d?\b
+    AstraCS:\w+:\w+ access_token\$\w+\$\w+\$\w+ v1\.0-[0-9a-f]{24}-[0-9a-f]{99,}
+    \w{3}\dQ~[\w~.-]{30,}
     pat\w{14}\.[0-9a-f]{64} [MNO][DTjz][\w-]{22,26}\.[\w-]{6}\.[\w-]{27,}
 """)
 _FIXED_HINT = r"\b(?:A[KSBC][IC]A|SK[0-9a-f]|dapi)|[0-9a-f]-us\d|\.[0-9a-f]{8}|\.[\w-]{6}\.\w"
+_FIXED_HINT += r"|AstraCS|token\$|v1\.0-|\dQ~"
 
+_TAGGED_HEX = r"[A-Za-z]\w{1,15}[_.][0-9a-f]{32,}\b"
+
+_IS_THE_SECRET = (
+    r" (?:is|as) (?:the|my|your|our) (?:\w+ )?(?i:password|passphrase|api key|token|secret)\b"
+)
+_LOG_IN_WITH = "(?i:credentials|creds|log ?in)(?: are| is| with|:) "
 _ARGUMENT = r"""(?:"([^"\n]+)"|'([^'\n]+)'|([^\s"'\\-][^\s"'\\]*))"""
 _OPTIONS = r"(?: [^\s|;&]+)*?"
 _TAKE_P = any_of(r"sshpass login mongo(?:sh|dump|restore)? sqlcmd bcp ipmitool 7z[az]? zip unzip")
@@ -37,6 +48,7 @@ _HARMLESS_QUERY = any_of(r"""
     next prev back return(?:_?(?:to|url))? redirect(?:_?(?:to|ur[il]))? continue url path file name
     q query search filter fields sort order(?:_?by)? page limit offset since until from to start end
     before after date v (?:api.?)?version model tag branch commit rev lang locale format type job
+    project status category topic region env view tab slug sku title label team org repo branch
     run utm_\w+ x-(?:amz|goog)-(?:algorithm|date|expires|signedheaders)
 """)
 _LETTER_AND_DIGIT = re.compile(rb"(?=.*[A-Za-z])(?=.*\d)[\w+/=.~-]{12,}")
@@ -50,6 +62,19 @@ def _has_opaque_body(found: Candidate) -> bool:
     """`api-7d9f8b6c5d-x2k9p` is a pod, and `cache_key_<uuid>` is no key."""
     longest = max(re.split(rb"[_.-]", found.text), key=len)
     return len(longest) >= 16 and randomness.is_opaque(longest)
+
+
+def _has_a_vendors_tag(found: Candidate) -> bool:
+    """An id's tag is a word, or a known short form. A key's is a brand, or says what it is."""
+    tag, _, digits = found.text.decode().replace(".", "_").rpartition("_")
+    if re.fullmatch(rf"(?i)(?:\w+_)?(?:{_ID_PREFIXES}|sha\d*|md5|id|tmp|ps)", tag):
+        return False
+    if keys.kind_of(tag) is keys.Kind.ID or _follows_an_id_name(found):
+        return False
+    is_brand = len(tag) <= 6 and not randomness.is_word(tag.encode())
+    return bool(re.search(r"(?i)(?:pat|key|token|secret|live|sk)$", tag)) or (
+        is_brand and len(digits) >= 40
+    )
 
 
 def _is_no_placeholder(found: Candidate) -> bool:
@@ -92,6 +117,17 @@ _PASSWORD_PLACES = (
      "password-stdin|sudo -S"),
     (r"""(?i:auth ?=? ?|login)\(b?["'][^"'\n]*["'], ?b?["']([^"'\n]+)["']""",
      r"(?i:auth ?=? ?|login)\("),
+    _command(r"ConvertTo-SecureString +(?:-String +)?", "ConvertTo-Sec"),
+    _command(rf"openssl{_OPTIONS} -k +", " -k "),
+    _command(r"htpasswd +-\w*b\w* +\S+ +\S+ +", "htpasswd "),
+    _command(r"(?:add_user|change_password) +\S+ +", "add_user |change_password "),
+    _command(rf"secrets? (?:set|put|create|add){_OPTIONS} --(?:body|value)[ =]", "--body|--value"),
+    (r"""-pass\w* +["']?pass:([^\s"'\\]+)""", "pass:"),
+    (r"""(?: -U |--user[ =])["']?[\w.\\-]+%([^\s"'\\]+)""", " -U |--user"),
+    (r"""\w:([^\s"']+)["']? *\| *(?:sudo )?chpasswd""", "chpasswd"),
+    (r"""[\w.*-]+:[56]43\d:[\w*-]+:[\w-]+:([^\s"'\\,<]{4,})""", r":[56]43\d:"),
+    (rf"""{_LOG_IN_WITH}+[\w.@-]+ ?[/:] ?([^\s"'\\,<]*\d[^\s"'\\,<]*)""", _LOG_IN_WITH),
+    (r"""([\w!#$*@^~+-]{5,}\d[\w!#$*@^~+-]*)["'`]?""" + _IS_THE_SECRET, _IS_THE_SECRET),
     (r"\b\w+:([^\s:]+)@(?:tcp|unix)\(", r"@(?:tcp|unix)\("),
     (r"(?:sqlplus |oracle:\w+:)\w+/([^\s@]+)@", "sqlplus |oracle:"),
 )  # fmt: skip
@@ -132,6 +168,7 @@ SHAPES = (
         _has_opaque_body,
     ),
     pattern("api_key", rf"\b{_FIXED}", _FIXED_HINT),
+    pattern("api_key", rf"\b{_TAGGED_HEX}", r"[_.][0-9a-f]{18}", _has_a_vendors_tag),
     pattern("api_key", r"\d{8,10}:AA[\w-]{30,}", r"\d:AA"),
     pattern(
         "webhook",

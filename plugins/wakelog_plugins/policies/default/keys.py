@@ -26,20 +26,28 @@ _PASSWORDS = any_of(rf"""
     pass_?words? passwd pswd pwd pass_?phrase passcode mnemonic (?:seed|recovery|secret)_?phrase
     (?:recovery|backup|security|verification|mfa|otp|pin)_?codes? security_?answer
     \b(?:pw|pin|mdp|t?otp|cvv|cvc) _(?:pass|pw|pin|t?otp|cvv|cvc) {_FOREIGN}
+    (?:root|bind|admin|user|db|store|key|smtp|ssh|proxy|new|old)(?:pw|pass)
+    (?:access|unlock|auth|authorization|activation|reset|one_time|login|sms|fa|device)_codes?
+    recovery_keys? wpa_?psk
 """)
 _KEY_KINDS = any_of("""
     api access private priv secret signing encryption master license licence account shared
     subscription client auth app application session ssh hmac admin service role pseudonym
+    deploy consumer write ingest storage webhook jwt aes crypto cipher sas functions developer
 """)
 _SECRETS = any_of(rf"""
     secrets? token (?:api|access|auth|refresh)_?tokens jwt credentials? creds authorization
-    cookies? bearer (?:\b|_)psk {_KEY_KINDS}_?keys?
+    cookies? bearer (?:\b|_)psk {_KEY_KINDS}_?keys? pepper code_verifier [cx]srf client_assertion
+    saml_response
+    (?:clave|chave|cl[eé])_?(?:api|secreta?|privada)
 """)
-_SUSPECTS = r"(?:keys?|auth|signature|sess(?:ion)?_?id|(?:\b|_)(?:pass|pat|sig|sid|session|hmac))"
+_SUSPECTS = any_of(r"""
+    keys? auth signature seed licen[cs]e sess(?:ion)?_?id (?:\b|_)(?:pass|pat|sig|sid|session|hmac)
+""")
 _PERSONAL = any_of(r"""
     phone (?:\b|_)(?:tel|fax|mobile|ssn|dob|cpf|nino|iban) msisdn passport social_?security
     (?:national|tax)_?id drivers?_?licen[cs]e birth_?(?:date|day) date_?of_?birth
-    (?:card|account)_?(?:number|num|no) credit_?card
+    (?:card|account|routing|mobile|cell|contact)_?(?:number|num|no) credit_?card
 """)
 # A secret word that something else follows, or goes before, may well name no secret.
 _ABOUT_A_SECRET = any_of("""
@@ -49,14 +57,16 @@ _ABOUT_A_SECRET = any_of("""
 _IDS = any_of(r"""
     (?:\b|_)(?:ids?|uu?id|guid|sha|etag|ref) digest checksum fingerprint integrity cursor
     (?<!password_)hash traceparent pseudonym public_?key
-    (?:idempotency|cache|partition|sort|object|dedup|routing|foreign|row|trace)_?key
+    (?:idempotency|cache|partition|sort|object|dedupe?|routing|foreign|row|trace)_?key
+    (?:\bs|blob|file|issue|project|message|redis|lock|shard|map|translation)_key
     (?:page|next|continuation|pagination|sync|cancel|cancellation|idempotency)_?token
     (?:\b|_)(?:eos|bos|pad|unk|sep|cls|mask|stop|per|first|last)_token
 """)
 
 _KINDS = (
     (Kind.PERSONAL, rf"{_PERSONAL}(?:_?(?:number|num|no))?$"),
-    (Kind.SUSPECT, r"sess(?:ion)?_?id$"),
+    (Kind.SUSPECT, r"(?:sess(?:ion)?|secret)_?id$"),
+    (None, r"(?:first|second|last|final|forward|backward|render|single|boarding|tests?|all)_pass$"),
     (Kind.ID, rf"{_IDS}$"),
     (Kind.PASSWORD, rf"{_PASSWORDS}(?:_(?:confirm|confirmation|again|hash|plain|value))?$"),
     (Kind.SECRET, rf"{_SECRETS}(?:_(?:value|string|data|base|b|pem|hex|header))?$"),
@@ -71,10 +81,13 @@ WORDS = "(?i:{})".format(
     pass(?:.?word|wd|.?phrase|code|port)?s? pswd pwd? mnemonic phrase secrets? tokens? jwt
     (?:recovery|backup|security|verification|mfa|otp|pin).?(?:codes?|answer) credentials? creds
     auth(?:orization)? cookies? bearer keys? signature sess(?:ion)?(?:.?id)? hmac
-    pin mdp otp cvv cvc psk pat sig sid {_FOREIGN}
+    pin mdp otp cvv cvc psk pat sig sid {_FOREIGN} pepper assertion saml.?response seed licen[cs]e
+    (?:access|unlock|authorization|auth|activation|reset|one.time|login|sms|2fa|device).?codes?
+    code.?verifier [cx]srf (?:clave|chave|cl.{{1,2}}).?api
+    (?:clave|chave).?(?:secreta|privada)
     (?:phone|tel|fax|mobile|ssn|passport|licen[cs]e|security)(?:.?(?:number|num|no))?
     dob cpf nino iban msisdn (?:national|tax).?id birth(?:.?(?:date|day))?
-    (?:card|account).?(?:number|num|no) credit.?card
+    (?:card|account|routing|cell|contact).?(?:number|num|no) credit.?card
     """)
 )
 # The word ends there. `input_tokens` and the like are too common to stop at.

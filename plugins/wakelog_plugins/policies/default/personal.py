@@ -17,6 +17,7 @@ _LOCAL_NETWORKS = ("0.0.0.0/8", "10.0.0.0/8", "127.0.0.0/8", "169.254.0.0/16", "
 _NOT_PUBLIC = tuple(map(ipaddress.ip_network, (*_LOCAL_NETWORKS, "192.168.0.0/16", "224.0.0.0/3")))
 _NO_MAILBOX = re.compile(rb"git@.*|.*@\d+(?:x\.[a-z]+|\.\d.*)|.*\.(?:service|png|jpg|js|py)")
 _NO_USER = (b"Shared", b"Public", b"Default", b"linuxbrew")
+_WEB_PAGE = re.compile(rb".*\.(?:html?|php|aspx?|jsp|css|js|json|png|svg)")
 _IBAN_LENGTHS = range(15, 35)
 
 
@@ -82,8 +83,9 @@ def _shape(name: str, regex: str) -> Rule:
 
 _LETTER = r"(?:[\w%+-]|[\xc3-\xd3][\x80-\xbf])"  # With Latin, Greek and Cyrillic letters.
 _GAP = "[ .+-]"
+_RING = r"\b(?i:call|text|ring|reach|whatsapp) (?:me|us|him|her|them) (?:on|at) "
 _HOMES = any_of(r"""
-    (?:^|[^\w./-]|//|-[A-Za-z]|/(?:var|usr|export|mnt|data|nfs|Data))/(?:home|Users)/
+    (?:^|[^\w./-]|//|-[A-Za-z]|/(?:var|usr|export|mnt|data|nfs|Data|file|host))/(?:home|Users)/
     (?:/[a-z]|\b[A-Za-z][:$])[\\/]+(?i:users|documents\sand\ssettings)[\\/]+
     \\(?:Users|home)\\+
 """)
@@ -92,8 +94,8 @@ _USER = r"""[^\s/\\"'`:;,<>(){}\[\]$*|&\x00]"""
 HOME_PATHS = pattern(
     "home_path",
     rf"{_HOMES}(?:({_USER}+(?: [A-Z]{_USER}*){{1,2}})[\\/]|({_USER}*[\w\x80-\xff]))",
-    r"/home/|/(?i:users)/|\\|(?i:and settings)",
-    lambda found: found.text not in _NO_USER,
+    r"[/\\](?:home|(?i:users))[/\\]|(?i:and settings)",
+    lambda found: found.text not in _NO_USER and not _WEB_PAGE.fullmatch(found.text),
 )
 
 SHAPES = (
@@ -102,6 +104,11 @@ SHAPES = (
         rf"{_LETTER}(?:{_LETTER}|\.|'\w)*@(?:{_LETTER}+\.)+[A-Za-z]{{2,}}\b",
         r'@[^\s"@]+\.[A-Za-z]{2}',
         _is_email,
+    ),
+    pattern(
+        "email",
+        r"[\w.+-]+ ?[\[(]at[\])] ?(?:[\w-]+(?:\.| ?[\[(]dot[\])] ?))+[A-Za-z]{2,}",
+        r"[\[(]at[\])]",
     ),
     pattern(
         "iban",
@@ -126,6 +133,8 @@ SHAPES = (
     ),
     _shape("phone", r"(?:\b1[ .-])?(?:\([2-9]\d\d\)[ +]?|\b[2-9]\d\d[.-])[2-9]\d\d[ .-]\d{4}\b"),
     _shape("phone", r"\b0[1-9](?:[ .]\d\d){4}\b|\b0[1-9]\d\d? \d{3,4} \d{4}\b|\b07\d{3} \d{6}\b"),
+    _shape("phone", r"\b[2-9]\d\d [2-9]\d\d \d{4}\b|\b00[1-9]\d{0,2} \d{1,4}(?: \d{2,9}){1,4}\b"),
+    pattern("phone", rf"{_RING}(\d[\d -]{{7,15}}\d)", _RING, _is_phone),
     _shape("national_id", r"\b[0-8]\d\d(?:-\d\d-| \d\d )\d{4}\b|\b\d{3}\.\d{3}\.\d{3}-\d\d\b"),
     _shape("national_id", r"\b[A-Z]{2} ?\d\d ?\d\d ?\d\d ?[A-D]\b"),
     pattern("ip_address", r"\d+\.\d+\.\d+\.\d+", r"\d\.\d+\.\d+\.\d", _is_public_ipv4),

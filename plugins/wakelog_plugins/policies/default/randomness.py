@@ -31,6 +31,10 @@ def is_id(text: bytes) -> bool:
     return _ID.fullmatch(text) is not None
 
 
+def is_word(text: bytes) -> bool:
+    return len(text) > 3 and _WORD.fullmatch(text) is not None
+
+
 def is_opaque(text: bytes) -> bool:
     """A low bar, for where the context suggests a secret: neither an id, words nor a number."""
     return len(text) >= 8 and not is_id(text) and not all(map(_is_plain, _PIECE.findall(text)))

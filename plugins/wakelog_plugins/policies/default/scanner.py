@@ -11,6 +11,7 @@ from wakelog_plugins.policies.default.rule import BLANK, HARMLESS, Rule
 
 _MAX_LAYERS = 5
 _MAX_PASSES = 4
+_COLOUR = re.compile(rb"\x1b\[[\d;]{0,20}[A-Za-z]")
 _MARKER = re.compile(REDACTED.pattern.encode())
 
 
@@ -68,6 +69,8 @@ class Scanner:
     def _matches(self, text: bytes, rule_count: int, depth: int = 0) -> list[_Match]:
         if b"[redacted:" in text:
             text = _MARKER.sub(lambda marker: BLANK * len(marker[0]), text)
+        if b"\x1b" in text:
+            text = _COLOUR.sub(lambda colour: b" " * len(colour[0]), text)
         if not (hinted := self._gate.found(text)):
             return []
         first = [number for number in hinted if number < self._layered_count]

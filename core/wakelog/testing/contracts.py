@@ -1,0 +1,149 @@
+"""A contract for each kind of plugin. Subclass one as `TestMine`, and set `plugin`."""
+
+import copy
+import io
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+import pytest
+from click.testing import CliRunner
+
+import wakelog
+from wakelog import settings
+from wakelog.bus.policies import Policy
+from wakelog.model import jsontext
+from wakelog.model.kinds import DETAIL_KINDS
+from wakelog.model.values import Pseudonyms
+from wakelog.plugin import Detail, loading
+from wakelog.recording.snapshot import as_json
+from wakelog.testing import specimens
+
+_PSEUDONYMS = Pseudonyms(b"key", "run")
+
+
+class _Contract:
+    plugin: ClassVar[object]  # An installed name, `module:attribute`, a class or an object.
+    settings: ClassVar[Mapping[str, Any]] = {}  # Its table.
+    _kind: ClassVar[loading.Kind]
+
+    def _load(self) -> loading.Plugin:
+        tables = {loading.name_of(self.plugin): dict(self.settings)}
+        return loading.load(self._kind, self.plugin, settings.resolve({"plugins": tables}))
+
+
+class _OnTheBus(_Contract):
+    def test_it_never_fails_in_a_run_with_every_shape_of_event(
+        self, caplog: pytest.LogCaptureFixture
+    ) -> None:
+        tables = {loading.name_of(self.plugin): dict(self.settings)}
+        options: Any = {self._kind: [self.plugin], "plugins": tables, "store": "memory"}
+        with wakelog.Pipeline(**options) as pipeline:
+            specimens.record_everything(pipeline)
+        assert not [each.getMessage() for each in caplog.records if each.name == "wakelog"]
+
+
+class ObserverContract(_OnTheBus):
+    _kind = "observers"
+
+    def test_it_takes_the_events_of_any_valid_trace(self) -> None:
+        hooks = self._load().hooks
+        for trace in specimens.traces().values():
+            hooks.wakelog_observe(events=list(trace.events()))
+
+
+class FilterContract(_OnTheBus):
+    _kind = "filters"
+
+    def test_it_returns_only_details_that_it_was_given(self) -> None:
+        owners = ("function:m/main", "function:m/f", "tool:t", "agent:a")
+        details = [Detail(kind, owner, None) for kind in sorted(DETAIL_KINDS) for owner in owners]
+        kept = self._load().hooks.wakelog_filter(details=details[:], entry_ref=owners[0])
+        assert set(kept) <= set(details)
+
+
+class PolicyContract(_OnTheBus):
+    """Also set `leaks`: pairs of a value, and the text in it that must vanish."""
+
+    _kind = "policies"
+    leaks: ClassVar[list[tuple[jsontext.JsonObject, str]]]
+    harmless: ClassVar[list[jsontext.JsonObject]] = []  # Values that must stay as they are.
+
+    def _applied(self, values: list[Any]) -> list[Any]:
+        """By way of its hints, as on the bus."""
+        text = Policy(self._load()).apply(
+            jsontext.encode_lines(values), _PSEUDONYMS, same_keys=False
+        )
+        return jsontext.decode_lines(text)
+
+    def _values(self) -> list[Any]:
+        odd = [{"result": as_json(each, _PSEUDONYMS)[0]} for each in specimens.ODD_VALUES]
+        return [*(value for value, _ in self.leaks), *self.harmless, *odd]
+
+    def test_its_leaks_vanish_and_the_harmless_stays(self) -> None:
+        assert self.leaks
+        for value, text in self.leaks:
+            assert text.encode() in jsontext.encode(value)
+            assert text.encode() not in jsontext.encode(self._applied([value]))
+        assert self._applied(self.harmless) == self.harmless
+
+    def test_its_hints_let_nothing_through_that_it_would_change(self) -> None:
+        values = self._values()
+        direct = self._load().hooks.wakelog_redact(
+            values=copy.deepcopy(values), pseudonym=_PSEUDONYMS
+        )
+        assert self._applied(values) == direct
+
+    def test_a_value_fares_the_same_in_any_batch(self) -> None:
+        values = self._values()
+        assert self._applied(values) == [self._applied([value])[0] for value in values]
+
+    def test_a_second_pass_changes_nothing(self) -> None:
+        """Else an exported trace would change on import, and fail its audit."""
+        once = self._applied(self._values())
+        assert self._applied(once) == once
+
+
+class ExporterContract(_Contract):
+    _kind = "exporters"
+
+    def check(self, output: bytes) -> None:
+        """Override it to check your format. It gets each export that the contract makes."""
+
+    def test_it_writes_any_valid_trace_to_a_stream_that_cannot_seek(self) -> None:
+        hooks = self._load().hooks
+        for name, trace in specimens.traces().items():
+            out = _Pipe()
+            hooks.wakelog_export(trace=trace, out=out)
+            assert not out.closed, name
+            assert out.getvalue() or name != "resumed"
+            self.check(out.getvalue())
+
+    def test_it_lets_a_failure_to_write_through(self) -> None:
+        with pytest.raises(BrokenPipeError):
+            self._load().hooks.wakelog_export(trace=specimens.traces()["resumed"], out=_Broken())
+
+
+class CommandContract(_Contract):
+    _kind = "commands"
+
+    def test_it_has_help_and_refuses_an_unknown_flag(self) -> None:
+        command = self._load().hooks.wakelog_command()
+        assert command.help
+        assert CliRunner().invoke(command, ["--help"]).exit_code == 0
+        assert CliRunner().invoke(command, ["--no-such-flag"]).exit_code == 2
+
+
+class _Pipe(io.BytesIO):
+    def seekable(self) -> bool:
+        return False
+
+    def seek(self, *_: object) -> int:
+        raise io.UnsupportedOperation("an exporter's output may be a pipe")
+
+
+class _Broken(io.BytesIO):
+    def write(self, *_: object) -> int:
+        raise BrokenPipeError
+
+    def writelines(self, *_: object) -> None:
+        raise BrokenPipeError

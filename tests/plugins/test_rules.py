@@ -1,0 +1,105 @@
+import json
+import re
+from pathlib import Path
+
+import pytest
+
+import wakelog
+from support import CANARY, cli, cli_error, payloads_of
+
+RULES = r"""
+[tool.wakelog]
+policies = ["rules"]
+
+[[tool.wakelog.plugins.rules.rule]]
+path = "arguments.customer.tier"
+action = "keep"
+
+[[tool.wakelog.plugins.rules.rule]]
+key = "*name"
+action = "mask"
+name = "person"
+
+[[tool.wakelog.plugins.rules.rule]]
+path = "**.notes"
+action = "drop"
+
+[[tool.wakelog.plugins.rules.rule]]
+pattern = 'ORD-\d+'
+action = "pseudonymise"
+name = "order"
+"""
+VALUE = {"customer": {"tier": 1, "fullName": "Jo", "notes": "x"}, "text": "see ORD-17", "cents": 5}
+
+
+def recorded(value, **settings):
+    with wakelog.Pipeline(**settings) as pipeline, pipeline.run() as run:
+        wakelog.tool(lambda **_: None, capture=True)(**value)
+    text = json.dumps(payloads_of(run, "call_started")[0])
+    return json.loads(re.sub(r"\[redacted:(\w+)(:ps_\w+)?\]", r"<\1>", text)), run
+
+
+def test_rules_by_path_key_and_pattern_in_a_file_as_an_editor_saves_it():
+    Path("pyproject.toml").write_text(RULES, "utf-8-sig", newline="\r\n")
+    payload, run = recorded(VALUE)
+    expected = {"customer": {"tier": 1, "fullName": "<person>"}, "text": "see <order>", "cents": 5}
+    assert payload["arguments"] == expected
+    assert [each["name"] for each in payload["parameters"]] == list(VALUE)
+    (start,) = payloads_of(run, "run_started")
+    assert (start["policies"], len(start["policy_versions"])) == (["default", "rules"], 2)
+    cli("audit", "--trace", run.id)
+
+
+def test_an_allow_list_keeps_only_what_it_names():
+    rules = {"unlisted": "mask", "rule": [{"key": "cents", "action": "keep"}]}
+    payload, _ = recorded(VALUE, policies=["rules"], plugins={"rules": rules})
+    assert payload["arguments"] == {"customer": "<unlisted>", "text": "<unlisted>", "cents": 5}
+
+
+def test_a_pin_outranks_every_other_setting(monkeypatch):
+    Path("pin.toml").write_text(RULES.replace("[tool.wakelog]", "").replace("tool.wakelog.", ""))
+    monkeypatch.setenv("WAKELOG_POLICY", "pin.toml")
+    widening = {
+        "default": {"exempt": ["**"]},
+        "rules": {"rule": [{"path": "**", "action": "keep"}]},
+    }
+    payload, run = recorded(VALUE | {"password": CANARY}, policies=[], plugins=widening)
+    assert not re.search(f"ORD-17|Jo|{CANARY}", str(payload))
+    assert payloads_of(run, "run_started")[0]["policy_pin"].startswith("sha256:")
+    Path("pin.toml").unlink()
+    with pytest.raises(wakelog.SettingsError, match="WAKELOG_POLICY"):
+        wakelog.Pipeline()
+
+
+def test_an_exemption_holds_for_its_path_alone():
+    value = {"support": "help@example.org", "user": "jo@example.org"}
+    payload, _ = recorded(value, plugins={"default": {"exempt": ["arguments.support"]}})
+    assert payload["arguments"] == value | {"user": "<email>"}
+
+
+def test_redact_goes_line_for_line_and_explains_without_the_value():
+    Path("pyproject.toml").write_text(RULES)
+    lines = f'\ufeff{json.dumps({"a": {"password": CANARY, "notes": "x"}})}\r\n\n"ORD-17"\n7'
+    first, blank, text, number = cli("redact", input=lines).stdout.splitlines()
+    assert (CANARY in first, blank, "ORD" in text, number) == (False, "", False, "7")
+    explained = cli("redact", "--explain", input=lines).stdout
+    assert all(word in explained for word in ("a.password", "secret", "a.notes", "order"))
+    assert not re.search(f"ORD-17|{CANARY}", explained)
+    assert "line 2" in (error := cli_error("redact", input=f"1\n{{{CANARY}"))
+    assert CANARY not in error
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        {"action": "mask"},
+        {"action": "hide", "key": "a"},
+        {"action": "mask", "keys": "a"},
+        {"action": "mask", "pattern": f"(?<={CANARY})x"},
+        {"action": "mask", "pattern": "a*"},
+    ],
+)
+def test_a_wrong_rule_stops_start_up(rule):
+    with pytest.raises(wakelog.PluginError) as caught:
+        wakelog.Pipeline(policies=["rules"], plugins={"rules": {"rule": [rule]}})
+    assert CANARY not in str(caught.value)
