@@ -6,6 +6,7 @@ import hypothesis
 import pytest
 
 import wakelog
+from collecting import Collector
 from support import NO_SAMPLES, WatchedStore
 
 # A background job inherits an ignored Ctrl-C, and would hand that down to the tested programs.
@@ -47,6 +48,13 @@ def pipeline():
 @pytest.fixture
 def store():
     return WatchedStore()
+
+
+@pytest.fixture
+def collector(monkeypatch):
+    with Collector() as collector:
+        monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", collector.url)
+        yield collector
 
 
 def pytest_sessionfinish(session):

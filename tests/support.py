@@ -1,7 +1,8 @@
 """Helpers that the tests share."""
 
 import json
-import os
+import shutil
+import socket
 import subprocess
 import sys
 import textwrap
@@ -37,6 +38,15 @@ def shared(relative):
     if not path.exists():
         pytest.skip(f"{NO_SAMPLES} {relative}")
     return path
+
+
+def system_program(name):
+    return shutil.which(name) or pytest.skip(f"{name} is not installed")
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
 
 
 def sample(name):
@@ -170,13 +180,17 @@ def saved(document, name="trace.json"):
     return path
 
 
+_PEAK = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
+
+
 def peak_memory_mib(*command):
-    """Runs a command to its end, with its output thrown away."""
-    process = subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    process.returncode = os.waitstatus_to_exitcode(status)
-    assert process.returncode == 0
-    return usage.ru_maxrss / (1024 * 1024 if sys.platform == "darwin" else 1024)
+    """By way of a small process, because a child starts with the peak of its parent."""
+    peak = subprocess.check_output([sys.executable, "-c", _PEAK, *map(str, command)])
+    return int(peak) / (1024 * 1024 if sys.platform == "darwin" else 1024)
 
 
 class WatchedStore(MemoryStore):

@@ -4,10 +4,12 @@ import logging
 from contextlib import suppress
 
 import pytest
+from opentelemetry.sdk.trace import TracerProvider
 
 import wakelog
 from support import CANARY, cli, saved, small_trace, stored_text
 from wakelog.plugin import hookimpl, loading
+from wakelog_plugins.otel.processor import JournalProcessor
 
 LEAK = f"password={CANARY}"
 
@@ -84,6 +86,11 @@ def test_the_canary_is_nowhere(policies, caplog, capfd):
         assert pipeline.import_trace(
             saved(small_trace(middle=[event], entry_ref=LEAK))
         ).scrubbed_count
+        provider = TracerProvider(shutdown_on_exit=False)
+        provider.add_span_processor(JournalProcessor(pipeline, capture=True))
+        with suppress(KeyError), provider.get_tracer("t").start_as_current_span(LEAK) as span:
+            span.set_attributes({"gen_ai.prompt": LEAK, "api_key": CANARY})
+            raise KeyError(CANARY)
         places = [stored_text(), str(spy.seen), caplog.text, *capfd.readouterr()]  # With the WAL.
     assert len(spy.seen) > 30
     assert ("redaction_failed" in places[0]) == bool(policies)

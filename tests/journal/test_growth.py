@@ -33,7 +33,10 @@ def test_a_long_run_streams_through_every_command(events):
         "page": ("trace", "read", "--reference-json", reference),
         "export": ("export", "last", "--out", "trace.json"),
         "audit": ("audit", "--trace", "trace.json"),
-        **{f: ("export", "last", "--format", f) for f in ("timeline", "summary", "evidence")},
+        **{
+            f: ("export", "last", "--format", f)
+            for f in ("timeline", "summary", "evidence", "otel")
+        },
         "import": ("import", "trace.json", "--store", "second.sqlite"),
         "archive": ("trace", "archive", "--apply", "--destination", "old.sqlite"),
     }.items():

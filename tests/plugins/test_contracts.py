@@ -39,6 +39,18 @@ class TestConsole(testing.ObserverContract):
     plugin = "console"
 
 
+class TestShip(testing.CommandContract):
+    plugin = "ship"
+
+
+class TestOtlp(testing.ObserverContract):
+    plugin = "otlp"
+
+    @pytest.fixture(autouse=True)
+    def _receiver(self, collector):
+        pass
+
+
 class TestDefault(testing.PolicyContract):
     plugin = "default"
     leaks: ClassVar = [({"result": f"password={CANARY}"}, CANARY), ({"token": [CANARY]}, CANARY)]
@@ -56,7 +68,7 @@ class JsonExporter(testing.ExporterContract):
         assert json.loads(output)
 
 
-for name in ("native", "timeline", "summary", "evidence"):
+for name in ("native", "timeline", "summary", "evidence", "otel"):
     globals()[f"Test{name.title()}"] = type(name, (JsonExporter,), {"plugin": name})
 del JsonExporter
 

@@ -63,6 +63,13 @@ class Chain:
             except Exception as error:
                 observer.report_once(error, "recording goes on")
 
+    def close_observers(self) -> None:
+        for observer in self._observers:
+            try:
+                observer.hooks.wakelog_close()
+            except Exception as error:
+                observer.report_once(error, "nothing else is affected")
+
     def _filter(self, drafts: list[Draft], run: JsonObject) -> list[Draft]:
         candidates = [draft for draft in drafts if draft.kind in DETAIL_KINDS]
         if not candidates:

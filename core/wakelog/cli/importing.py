@@ -1,35 +1,68 @@
 """`wakelog import`"""
 
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack
+from pathlib import Path
+
 import click
 
 from wakelog.cli import options, terminal
 from wakelog.errors import Conflict, InvalidTrace
 from wakelog.model.text import printable
+from wakelog.otel import files as otlp
+from wakelog.otel.observed import ObservedSpan
 from wakelog.recording.importing import Imported
 from wakelog.recording.pipeline import Pipeline
 
 
 @click.command("import")
 @click.argument("files", metavar="FILE...", nargs=-1, required=True)
+@click.option("--capture", is_flag=True, help="Keep OTLP attributes, prompts too, scrubbed.")
 @options.store_option
-def import_(files: tuple[str, ...], store: str | None) -> int:
-    """Bring Touba traces into the journal.
+def import_(files: tuple[str, ...], capture: bool, store: str | None) -> int:
+    """Bring Touba traces and OTLP/JSON files into the journal.
 
-    Each file goes in whole or not at all, and its run id is printed. `-` is standard input.
+    Each run goes in whole or not at all, and its id is printed. `-` is standard input.
     """
     status = 0
     with Pipeline(store=store) as pipeline:
         for file in files:
             try:
-                with terminal.progress(f"Importing {file}") as progress:
-                    result = pipeline.import_trace("/dev/stdin" if file == "-" else file, progress)
+                for result in _imported(pipeline, file, capture):
+                    terminal.tell(f"{file}: {_report(result)}")
+                    terminal.print_lines([printable(result.run_id)])
             except (InvalidTrace, Conflict, OSError) as error:
                 terminal.complain(error)
                 status = 1
-            else:
-                terminal.tell(f"{file}: {_report(result)}")
-                terminal.print_lines([printable(result.run_id)])
     return status
+
+
+def _imported(pipeline: Pipeline, name: str, capture: bool) -> Iterator[Imported]:
+    with ExitStack() as stack:
+        file = sys.stdin.buffer if name == "-" else stack.enter_context(Path(name).open("rb"))
+        if name == "-" or not file.seekable():  # It is read twice, by a name that dies with us.
+            pipe, file = file, stack.enter_context(tempfile.TemporaryFile())
+            shutil.copyfileobj(pipe, file)
+            file.seek(0)
+            name = f"/dev/fd/{file.fileno()}"
+        head = os.pread(file.fileno(), 4096, 0)
+        if otlp.is_otlp(head):
+            yield from map(pipeline.import_spans, _otlp_traces(name, capture))
+        else:
+            with terminal.progress(f"Importing {name}") as progress:
+                result = pipeline.import_trace(name, progress)
+            yield result
+
+
+def _otlp_traces(name: str, capture: bool) -> list[list[ObservedSpan]]:
+    try:
+        return otlp.traces_in(Path(name), capture=capture)
+    except InvalidTrace as error:
+        raise InvalidTrace(f"{name}: {error}", error.code) from None
 
 
 def _report(result: Imported) -> str:

@@ -1,6 +1,7 @@
 """`wakelog inspect`"""
 
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import click
@@ -25,6 +26,7 @@ _KIND_STYLES = {
     "agent": ("agent", "magenta"),
     "model": ("model", "green"),
 }
+_FLAGS = (("detached", "detached"), ("observed", "observed, not gated"))
 _EVENT_FACTS = """
     binding condition_ref selected_edge_role iteration_index target_ref tool_ref selected_ref
     trigger_ref approval_ref interaction_ref failure_path_ref target_node_id
@@ -36,14 +38,26 @@ _EVENT_FACTS = """
 @options.trace_argument
 @click.option("--details", is_flag=True, help="Also show bindings, branches and all other events.")
 @click.option("--all", "show_all", is_flag=True, help=f"Show more than {_DEFAULT_LIMIT} entries.")
+@click.option("--otel-out", type=options.OUTPUT_FILE, help="Also write its spans as OTLP/JSON.")
 @options.segment_option
 @options.store_option
 def inspect(
-    trace_name: str, details: bool, show_all: bool, segment: int | None, store: str | None
+    trace_name: str,
+    details: bool,
+    show_all: bool,
+    otel_out: Path | None,
+    segment: int | None,
+    store: str | None,
 ) -> None:
     """Show a run as a tree of calls."""
     limit = None if show_all else _DEFAULT_LIMIT
+    options.check_output(otel_out, options.settings_here(store).store if otel_out else None)
     with options.opened_trace(trace_name, store, segment) as trace:
+        if otel_out is not None:
+            from wakelog.reading.exporting import Exporter
+
+            with options.output_to(otel_out) as file:
+                Exporter("otel", options.settings_here(store)).write(trace, file)
         trees = [(each, build_tree(each, limit=limit, details=details)) for each in trace.segments]
     terminal.print_lines(line for document, tree in trees for line in _lines(document, tree))
 
@@ -69,6 +83,7 @@ def _push(stack: list[tuple[Branch | JsonObject, str, bool]], branch: Branch, in
 
 def _heading(document: Document, tree: Tree) -> str:
     root = tree.root.call
+    start = root.start.get("payload", {})
     ending = root.end["payload"] if root.end else {}
     state = root.end and state_after(root.end["kind"], ending)
     parts = [
@@ -78,9 +93,7 @@ def _heading(document: Document, tree: Tree) -> str:
         _duration(root),
         _dim(f"{tree.event_count:,} events"),
         _dim(printable(document.header["run"]["run_id"])),
-        click.style("detached", fg="yellow")
-        if root.start.get("payload", {}).get("detached")
-        else "",
+        *(click.style(text, fg="yellow") for flag, text in _FLAGS if start.get(flag)),
     ]
     return "  ".join(filter(None, parts))
 

@@ -1,5 +1,6 @@
 """The command group, and the one place where errors become a line and an exit status."""
 
+import gc
 import logging
 import pkgutil
 import sys
@@ -56,11 +57,14 @@ class _Commands(click.Group):
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="wakelog")
-def wakelog() -> None:
+@click.pass_context
+def wakelog(context: click.Context) -> None:
     """A flight recorder for AI agents.
 
     TRACE is a file, a run id, a unique prefix of one, or `last`.
     """
+    if context.invoked_subcommand != "run":  # Readers make many objects, and hardly a cycle.
+        gc.set_threshold(100_000)
 
 
 @contextmanager

@@ -2,13 +2,14 @@
 
 import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from decimal import Decimal
 from typing import Literal, Self
 
 from wakelog.bus.barrier import Barrier, await_on, block_on
 from wakelog.bus.drafts import Call, current
 from wakelog.model.jsontext import MAX_SAFE_INTEGER, JsonObject
+from wakelog.otel.context import enter_span_of
 from wakelog.recording.calls import draft_end, open_call
 from wakelog.recording.context import enclosing
 from wakelog.recording.notes import named, note, who
@@ -26,6 +27,7 @@ class ModelCall:
         self._name, self._provider, self._attempt = name, provider, attempt
         self._call: Call | None = None
         self._outer: Call | Literal[False] | None = None
+        self._leave_span: Callable[[], object] | None = None
         self._usage: JsonObject = {}
         self._cost: JsonObject = {"status": "unknown", "cost_micros": None}
 
@@ -74,6 +76,8 @@ class ModelCall:
             return
         if current.get() is call:
             current.set(self._outer)
+            if self._leave_span:
+                self._leave_span()
         if call.dispatched:
             note(call, "provider_cost_recorded", self._cost | {"agent_ref": who(call)["agent_ref"]})
         facts = self._facts(call) | ({"usage": self._usage} if self._usage else {})
@@ -98,7 +102,7 @@ class ModelCall:
         self._call = call = open_call(parent, target(f"model:{self._name}"), None, facts)
         current.set(call)
         yield from cleared(call)
-        call.dispatched = True
+        call.dispatched, self._leave_span = True, enter_span_of(call)
 
     def _facts(self, call: Call) -> JsonObject:
         names = {"model_id": self._name, "provider_name": self._provider}

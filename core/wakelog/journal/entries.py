@@ -11,6 +11,7 @@ APPROVAL = "approval:"
 ARCHIVE = "archive:"
 CURSOR = "cursor:"
 EFFECT = "effect:"
+LEASE = "lease:"
 PROGRAM = "program:"
 
 

@@ -1,24 +1,36 @@
 """Everything that a plugin may use, beside the names in `wakelog` itself."""
 
+from wakelog.bus.drafts import recording_suspended
 from wakelog.bus.gate import Gate, linear_regex
 from wakelog.bus.marks import REDACTED, RULE_NAME, is_redacted, redacted
+from wakelog.evidence.records import phase_of
 from wakelog.evidence.records import records as evidence_records
 from wakelog.files import created_when_complete, sync_folder
 from wakelog.forking import pause_around_forks
 from wakelog.journal.cursors import Cursor
+from wakelog.journal.leases import take as take_lease
+from wakelog.journal.reader import StoredDocument
 from wakelog.journal.store import Batch, Claim, Receipt, Row, Segment, Store, StoredSegment
+from wakelog.model.fields import object_at
 from wakelog.model.jsontext import JsonObject, decode_lines, encode, encode_lines
+from wakelog.model.kinds import DETAIL_KINDS
 from wakelog.model.text import printable
-from wakelog.model.trace import State
+from wakelog.model.trace import State, short_name, state_after
 from wakelog.model.values import MARKER_KEY
+from wakelog.otel.context import RECORDED, span_id_of, trace_id_of
+from wakelog.otel.observed import ObservedSpan, observed_span
 from wakelog.plugin.hookspecs import Detail, Hooks, hookimpl
 from wakelog.reading.calls import CallFold, CallNode
+from wakelog.reading.lean import lean_decoder
 from wakelog.reading.summary import summary_text
 from wakelog.reading.timeline import timeline_text
 from wakelog.reading.trace import Document, Trace
+from wakelog.recording.context import running_target
 
 __all__ = [
+    "DETAIL_KINDS",
     "MARKER_KEY",
+    "RECORDED",
     "REDACTED",
     "RULE_NAME",
     "Batch",
@@ -31,11 +43,13 @@ __all__ = [
     "Gate",
     "Hooks",
     "JsonObject",
+    "ObservedSpan",
     "Receipt",
     "Row",
     "Segment",
     "State",
     "Store",
+    "StoredDocument",
     "StoredSegment",
     "Trace",
     "created_when_complete",
@@ -45,11 +59,22 @@ __all__ = [
     "evidence_records",
     "hookimpl",
     "is_redacted",
+    "lean_decoder",
     "linear_regex",
+    "object_at",
+    "observed_span",
     "pause_around_forks",
+    "phase_of",
     "printable",
+    "recording_suspended",
     "redacted",
+    "running_target",
+    "short_name",
+    "span_id_of",
+    "state_after",
     "summary_text",
     "sync_folder",
+    "take_lease",
     "timeline_text",
+    "trace_id_of",
 ]

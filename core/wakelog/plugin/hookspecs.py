@@ -17,6 +17,8 @@ from wakelog.reading.trace import Trace
 if TYPE_CHECKING:
     import click
 
+    from wakelog.journal.reader import Journal
+
 hookspec = pluggy.HookspecMarker("wakelog")
 hookimpl = pluggy.HookimplMarker("wakelog")
 
@@ -84,6 +86,14 @@ class Hooks(Protocol):
         Tools wait for that commit, so be quick. If it raises, the failure is logged once and
         nothing else is affected.
         """
+
+    @hookspec
+    def wakelog_open(self, journal: "Journal") -> None:
+        """Optional, for an observer: its pipeline's journal, which may not exist yet."""
+
+    @hookspec
+    def wakelog_close(self) -> None:
+        """Optional, for an observer: all is synced, and the process may be about to exit."""
 
     @hookspec
     def wakelog_export(self, trace: Trace, out: BinaryIO) -> None:

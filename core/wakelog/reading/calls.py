@@ -63,6 +63,10 @@ class CallFold:
         if self._root is None:
             self._root = self._open(event, None, self._entry_ref)
         root = self._root
+        if kind == "call_completed" and "call_started_event_id" in payload:  # Half of all events.
+            node = self.open.get(payload["call_started_event_id"])
+            if node is not None and node is not root:
+                return self._close(node, event, _outcome_of(kind, payload))
         if kind == "call_started" or (
             kind == "parallel_branch_started" and "target_ref" in payload
         ):
@@ -88,7 +92,8 @@ class CallFold:
     def _close(self, node: CallNode, event: JsonObject, outcome: Outcome) -> CallNode:
         node.end, node.outcome = event, outcome
         self.open.pop(node.id, None)
-        self._spans.pop(self._span_of.pop(node.id, ""), None)
+        if node.id in self._span_of:
+            self._spans.pop(self._span_of.pop(node.id), None)
         return node
 
     def _owner_id(self, event: JsonObject, root: CallNode) -> str:
@@ -103,7 +108,7 @@ class CallFold:
             return self._spans.get(span_id) or self._spans.get(
                 context.get("parent_span_id"), root.id
             )
-        if call_id in self.open:
+        if call_id not in self._span_of and call_id in self.open:
             self._name_span(span_id, call_id)
         return call_id
 
@@ -166,10 +171,10 @@ def _model_ref(payload: JsonObject) -> Any:
 
 
 def _outcome_of(kind: str, payload: JsonObject) -> Outcome:
-    if payload.get("paused") is True:
+    if "paused" in payload and payload["paused"] is True:
         return "paused"
-    if payload.get("abandoned") is True:
+    if "abandoned" in payload and payload["abandoned"] is True:
         return "abandoned"
-    if kind.endswith(("_completed", "_returned")):
+    if kind == "call_completed" or kind.endswith(("_completed", "_returned")):
         return "returned"
     return "cancelled" if payload.get("failure_family") == "cancelled" else "failed"

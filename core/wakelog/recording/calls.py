@@ -48,6 +48,9 @@ class Recorder:
     def admit(self, call: Call) -> Iterable[Barrier]:
         return ()
 
+    def suspended(self, call: Call) -> None:
+        """The caller has its context back, though the call goes on."""
+
     def returned(self, call: Call, result: Any) -> Iterable[Barrier]:
         buffer, data = call.buffer, None
         if self._arguments.captures_result:

@@ -36,6 +36,12 @@ def recording_call() -> Call | None:
     return call if call and call.buffer.recording else None
 
 
+def running_target() -> str | None:
+    """The reference of the call that is running, such as `tool:bank.release`."""
+    call = recording_call()
+    return call.target.ref if call else None
+
+
 @contextmanager
 def inside(call: Call | Literal[False] | None) -> Iterator[None]:
     token = current.set(call)

@@ -71,7 +71,9 @@ def tool(function: Any = None, /, **options: Unpack[ToolOptions]) -> Any:
         guard = _guard(function, arguments, contract, options)
         if guard is not None:
             function = guard.around(function, is_async=sort_of(function) == "coroutine")
-        return wrapped(function, ToolRecorder(target, arguments, contract, guard))
+        return wrapped(
+            function, ToolRecorder(target, arguments, contract, guard, sort_of(function))
+        )
 
     version, capture = options.get("version"), options.get("capture", False)
     return _decorated(function, "tool", wrap, name, version, capture)

@@ -5,9 +5,9 @@ import os
 import pickle
 import tempfile
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import IO, TYPE_CHECKING, Literal
+from typing import IO, TYPE_CHECKING, Literal, Protocol
 
 from wakelog.bus.chain import pack
 from wakelog.bus.drafts import recording_suspended
@@ -19,10 +19,11 @@ from wakelog.journal.store import Batch, Segment, StoredSegment
 from wakelog.model import jsontext
 from wakelog.model.jsontext import JsonObject
 from wakelog.model.trace import MAX_EVENT_BYTES
-from wakelog.reading.files import TraceFile, open_trace_file
+from wakelog.reading.files import open_trace_file
 from wakelog.reading.trace import Progress
 
 if TYPE_CHECKING:
+    from wakelog.otel.observed import ObservedSpan
     from wakelog.recording.pipeline import Pipeline
 
 _SPOOL_IN_MEMORY_BYTES = 8 * 1024 * 1024
@@ -41,12 +42,32 @@ class Imported:
 def import_trace(
     pipeline: "Pipeline", path: str | os.PathLike[str], progress: Progress
 ) -> Imported:
+    with open_trace_file(path, progress) as file:
+        return _import(pipeline, file, os.fspath(path))
+
+
+def import_spans(pipeline: "Pipeline", spans: Sequence["ObservedSpan"]) -> Imported:
+    """Other spans of a trace that is already there become a run beside it."""
+    from wakelog.otel.observed import ObservedTrace
+
+    run_id, scrub = f"otel-{spans[0].trace_id}", pipeline.chain.sites.name
+    try:
+        return _import(pipeline, ObservedTrace(spans, run_id, scrub), run_id)
+    except Conflict:
+        run_id += "-" + jsontext.digest(jsontext.encode(sorted(s.span_id for s in spans)))[7:15]
+        return _import(pipeline, ObservedTrace(spans, run_id, scrub), run_id)
+
+
+class _Source(Protocol):
+    header: JsonObject
+
+    def groups(self) -> Iterator[list[JsonObject]]: ...
+
+
+def _import(pipeline: "Pipeline", source: _Source, name: str) -> Imported:
     """Batches wait in a spool, so that the journal is locked only for a quick, final copy."""
-    with (
-        open_trace_file(path, progress) as file,
-        tempfile.SpooledTemporaryFile(_SPOOL_IN_MEMORY_BYTES) as spool,
-    ):
-        job = _Import(pipeline, file, os.fspath(path))
+    with tempfile.SpooledTemporaryFile(_SPOOL_IN_MEMORY_BYTES) as spool:
+        job = _Import(pipeline, source, name)
         count = size = 0
         for batch in job.new_batches():
             pickle.dump(batch, spool)
@@ -64,7 +85,7 @@ def _unspooled(spool: IO[bytes], count: int) -> Iterator[Batch]:
 
 
 class _Import:
-    def __init__(self, pipeline: "Pipeline", file: TraceFile, name: str) -> None:
+    def __init__(self, pipeline: "Pipeline", file: _Source, name: str) -> None:
         self._pipeline = pipeline
         self._file = file
         self._name = name

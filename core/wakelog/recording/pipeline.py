@@ -4,6 +4,7 @@ import atexit
 import functools
 import os
 import weakref
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
 import msgspec
@@ -19,13 +20,14 @@ from wakelog.journal.reader import Journal
 from wakelog.journal.store import Claim
 from wakelog.reading.trace import Progress, no_progress
 from wakelog.recording import segments
-from wakelog.recording.importing import Imported, import_trace
+from wakelog.recording.importing import Imported, import_spans, import_trace
 from wakelog.recording.program import Program, this_program
 from wakelog.recording.scope import RunScope
 from wakelog.recording.snapshot import pseudonym_of
 from wakelog.settings import Options, Settings
 
 if TYPE_CHECKING:
+    from wakelog.otel.observed import ObservedSpan
     from wakelog.plugin.loading import Plugin
 
 _DEFAULT_PIPELINES_KEPT = 8
@@ -53,6 +55,8 @@ class Pipeline:
         self.writer = Writer(self.chain, self.store, self.quota)
         self._keys: Keys | None = None
         _pipelines.add(self)
+        for observer in observers:
+            observer.hooks.wakelog_open(journal=self.journal)
 
     def __enter__(self) -> Self:
         return self
@@ -83,6 +87,7 @@ class Pipeline:
         """Sync all that is buffered and, unless a run is still open, let go of the journal."""
         self.writer.flush()
         if self.writer.idle:
+            self.chain.close_observers()
             self.store.close()
 
     def program(self) -> Program:
@@ -115,6 +120,10 @@ class Pipeline:
     ) -> Imported:
         """Bring a `touba-trace-v1` file into the journal, whole or not at all."""
         return import_trace(self, path, progress)
+
+    def import_spans(self, spans: Sequence["ObservedSpan"]) -> Imported:
+        """Record the spans of one OpenTelemetry trace as a run that was observed, not gated."""
+        return import_spans(self, spans)
 
 
 class _RunOptions(TermOptions, Options, total=False):

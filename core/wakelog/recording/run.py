@@ -17,7 +17,9 @@ from wakelog.governance.history import History, history_of
 from wakelog.governance.terms import Terms
 from wakelog.journal.keys import Keys
 from wakelog.model import trace
+from wakelog.model.fields import object_at
 from wakelog.model.jsontext import JsonObject
+from wakelog.otel.context import start_facts
 from wakelog.recording import failures, segments
 from wakelog.recording.details import close_scope
 from wakelog.recording.notes import named, note
@@ -40,6 +42,7 @@ class Run:
         self.pipeline = pipeline
         self.segment_number = 0
         self.keys: Keys
+        self.otel: JsonObject = {}
         self.open = False
         self.ending: JsonObject = {}  # The terminal's `status` and `reason`, once it has ended.
         # Held to start or end a tool and to end the run, so that no effect follows the terminal.
@@ -90,11 +93,15 @@ class Run:
         self.root = root = Call(self, buffer, target(buffer.run["entry_ref"]), None, None, now)
         data = None if terms.metadata is None else snapshot({"metadata": terms.metadata}, buffer)
         filters = pipeline.filters(buffer.run.get("pure_function_detail", "full"))
+        first = next(pipeline.journal.events(self.id)).get("payload") if resumed else None
+        service, scrub = pipeline.settings.project.name, pipeline.chain.sites.name
+        self.otel = start_facts(service, scrub, object_at(first, "otel") if resumed else None)
         facts = {
             "entry_ref": root.target.ref,
             "filters": [plugin.name for plugin in filters],
             **pipeline.policy_facts,
             "pseudonym_check": buffer.pseudonyms.check,
+            "otel": self.otel,
             **resumed,
             **(facts or {}),
         }

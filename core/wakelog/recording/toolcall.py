@@ -1,5 +1,6 @@
 """What a tool declares, and what one of its calls carries."""
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import msgspec
@@ -27,6 +28,7 @@ class ToolCall(Call):
     lone: bool = False  # Made outside any run, it is all that its own run holds.
     read_only: bool = False
     reads_back: bool = False  # Whether its `verify` is running.
+    leave_span: Callable[[], object] | None = None
     attempt: "Attempt | None" = None
     observed: JsonObject | None = None  # The evidence of its outcome so far, if it keeps any.
 

@@ -13,6 +13,7 @@ from wakelog.governance import governor
 from wakelog.governance.repeats import repeat_facts
 from wakelog.model import trace
 from wakelog.model.jsontext import JsonObject
+from wakelog.otel.context import enter_span_of
 from wakelog.recording import failures
 from wakelog.recording import run as runs
 from wakelog.recording.arguments import Arguments, described
@@ -23,6 +24,7 @@ from wakelog.recording.pipeline import pipeline_for_stray_tool, some_run_is_open
 from wakelog.recording.run import Run
 from wakelog.recording.snapshot import copied, encoded, snapshot
 from wakelog.recording.toolcall import Contract, ToolCall, cleared
+from wakelog.recording.wrappers import Sort
 
 if TYPE_CHECKING:
     from wakelog.governance.guard import Guard
@@ -32,11 +34,17 @@ class ToolRecorder(Recorder):
     gated = True
 
     def __init__(
-        self, target: Target, arguments: Arguments, contract: Contract, guard: "Guard | None" = None
+        self,
+        target: Target,
+        arguments: Arguments,
+        contract: Contract,
+        guard: "Guard | None",
+        sort: Sort,
     ) -> None:
         super().__init__(target, arguments)
         self._contract = contract
         self._guard = guard
+        self._holds_context = "generator" not in sort  # Whose context is its consumer's too.
 
     def start(self, args: tuple[Any, ...], kwargs: JsonObject) -> Call | None:
         parent = enclosing()
@@ -59,10 +67,18 @@ class ToolRecorder(Recorder):
     def admit(self, call: Call) -> Waits:
         assert isinstance(call, ToolCall)
         yield from cleared(call)
+        if self._holds_context:
+            call.leave_span = enter_span_of(call)
         if call.attempt:
             yield from call.attempt.take()
         else:
             call.dispatched = True
+
+    def suspended(self, call: Call) -> None:
+        assert isinstance(call, ToolCall)
+        if call.leave_span:
+            call.leave_span()
+            call.leave_span = None
 
     def returned(self, call: Call, result: Any) -> Waits:
         try:
@@ -116,6 +132,8 @@ class ToolRecorder(Recorder):
 
     def _end(self, call: Call, result: Any, error: BaseException | None) -> Iterable[Barrier]:
         assert isinstance(call, ToolCall) and call.parent
+        if not isinstance(error, GeneratorExit):  # Which may come in any context.
+            self.suspended(call)
         if call.buffer.inherited:
             return
         facts: JsonObject = {}

@@ -55,6 +55,7 @@ def _plain(function: Function, recorder: Recorder) -> Function:
         finally:
             current.reset(token)
         if type(result) is CoroutineType:  # Another decorator hid an async function from us.
+            recorder.suspended(call)
             return _awaited(call, recorder, lambda: result)
         if waits := returned(call, result):
             block_on(waits)

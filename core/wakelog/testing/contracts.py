@@ -47,8 +47,11 @@ class ObserverContract(_OnTheBus):
 
     def test_it_takes_the_events_of_any_valid_trace(self) -> None:
         hooks = self._load().hooks
-        for trace in specimens.traces().values():
-            hooks.wakelog_observe(events=list(trace.events()))
+        with wakelog.Pipeline(store="memory") as pipeline:
+            hooks.wakelog_open(journal=pipeline.journal)
+            for trace in specimens.traces().values():
+                hooks.wakelog_observe(events=list(trace.events()))
+            hooks.wakelog_close()
 
 
 class FilterContract(_OnTheBus):

@@ -1,0 +1,1 @@
+"""OpenTelemetry on the way in: its context, and spans that others have recorded."""

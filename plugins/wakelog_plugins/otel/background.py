@@ -1,0 +1,49 @@
+"""The `otlp` observer: ships from a thread of the recording process. No run ever waits for it."""
+
+import os
+import threading
+from contextlib import closing
+
+import wakelog
+from wakelog.plugin import hookimpl, recording_suspended
+from wakelog_plugins.otel.destination import from_variables
+from wakelog_plugins.otel.shipper import Shipper
+
+
+class OtlpObserver:
+    """At exit it gets `exit_seconds` for what is left, unless the receiver is already failing."""
+
+    def __init__(self, exit_seconds: float = 1, cursor: str | None = None) -> None:
+        self._exit_seconds, self._cursor = float(exit_seconds), cursor
+        self._destination = from_variables()
+        self._running: tuple[int, Shipper, threading.Thread] | None = None
+
+    @hookimpl
+    def wakelog_open(self, journal: wakelog.Journal) -> None:
+        self._store = journal.store
+
+    @hookimpl
+    def wakelog_observe(self) -> None:
+        if self._running is None or self._running[0] != os.getpid():
+            shipper = Shipper(self._store, self._destination, self._cursor, patience=None)
+            thread = threading.Thread(
+                target=_ship, args=(shipper,), name="wakelog-otlp", daemon=True
+            )
+            thread.start()
+            self._running = (os.getpid(), shipper, thread)
+
+    @hookimpl
+    def wakelog_close(self) -> None:
+        running, self._running = self._running, None
+        if running and running[0] == os.getpid():
+            running[1].stop.set()
+            running[2].join(0 if running[1].delivery.failing else self._exit_seconds)
+
+
+def _ship(shipper: Shipper) -> None:
+    """An instrumented HTTP client must not trace the shipping of traces."""
+    from opentelemetry import context
+
+    context.attach(context.set_value(context._SUPPRESS_INSTRUMENTATION_KEY, True))
+    with recording_suspended(), closing(shipper.delivery):
+        shipper.follow()

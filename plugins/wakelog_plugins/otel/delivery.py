@@ -1,0 +1,104 @@
+"""Gets one batch of spans acknowledged: waits when told to, and splits what is refused."""
+
+import logging
+import random
+import threading
+import time
+from collections.abc import Sequence
+from typing import Protocol
+
+from wakelog_plugins.otel.destination import Destination
+from wakelog_plugins.otel.otlp_protobuf import size_of
+from wakelog_plugins.otel.replies import Acknowledged, Failed, Refused, Reply
+from wakelog_plugins.otel.spans import Span
+
+BATCH_BYTES = 1024 * 1024
+_SMALLEST_BATCH_BYTES = 16 * 1024
+_MAX_REFUSED_IN_A_ROW = 16
+_FIRST_WAIT_SECONDS, _LONGEST_WAIT_SECONDS = 0.2, 30.0
+
+_log = logging.getLogger("wakelog")
+_jitter = random.SystemRandom()
+
+
+class Undelivered(Exception):
+    """The batch stays in the journal."""
+
+
+class Transport(Protocol):
+    def send(self, spans: Sequence[Span]) -> Reply: ...
+    def close(self) -> None: ...
+
+
+class Delivery:
+    """`patience` is how many seconds a request may go on failing; None is for ever."""
+
+    def __init__(self, destination: Destination, patience: float | None, stop: threading.Event):
+        self._name, self._patience, self._stop = destination.name, patience, stop
+        self._transport = _transport(destination)
+        self._request_bytes = BATCH_BYTES
+        self.delivered = self.rejected = 0
+        self.failing = False
+
+    def close(self) -> None:
+        self._transport.close()
+
+    def deliver(self, spans: Sequence[Span], size: int) -> None:
+        """A span that is refused by itself is given up only if the receiver takes others."""
+        count = -(-size // self._request_bytes)
+        parts = [
+            spans[n * len(spans) // count : (n + 1) * len(spans) // count] for n in range(count)
+        ]
+        parts = [part for part in reversed(parts) if part]
+        refused: list[tuple[Span, str]] = []
+        in_a_row, any_taken = 0, False
+        while parts and in_a_row < _MAX_REFUSED_IN_A_ROW:
+            reply = self._answered(part := parts.pop())
+            if isinstance(reply, Acknowledged):
+                in_a_row, any_taken = 0, True
+                self._count(len(part), min(max(reply.rejected, 0), len(part)))
+            elif len(part) == 1:
+                in_a_row += 1
+                refused.append((part[0], reply.why))
+            else:
+                parts += [part[len(part) // 2 :], part[: len(part) // 2]]
+                if reply.too_large:
+                    self._request_bytes = max(sum(map(size_of, part)) // 2, _SMALLEST_BATCH_BYTES)
+        if refused and (parts or not any_taken):
+            raise Undelivered(f"{self._name} takes no span: {refused[-1][1]}")
+        for span, why in refused:
+            self.rejected += 1
+            place = f"span {span.span_id.hex()} of trace {span.trace_id.hex()}"
+            _log.warning("%s will not take %s (%s); it is left out", self._name, place, why)
+
+    def _count(self, sent: int, rejected: int) -> None:
+        self.delivered += sent - rejected
+        self.rejected += rejected
+        if rejected:
+            _log.warning("%s rejected %d of %d spans, for good", self._name, rejected, sent)
+
+    def _answered(self, spans: Sequence[Span]) -> Acknowledged | Refused:
+        started, back_off = time.monotonic(), _FIRST_WAIT_SECONDS
+        while isinstance(reply := self._transport.send(spans), Failed):
+            wait = max(reply.wait_seconds, back_off * _jitter.uniform(0.5, 1))
+            back_off = min(2 * back_off, _LONGEST_WAIT_SECONDS)
+            is_late = (
+                self._patience is not None and time.monotonic() + wait > started + self._patience
+            )
+            if not (self.failing or is_late or not reply.retryable):
+                _log.warning("%s: %s; trying again", self._name, reply.why)
+            self.failing = True
+            if is_late or not reply.retryable or self._stop.wait(min(wait, 3600)):
+                raise Undelivered(f"{self._name}: {reply.why}")
+        self.failing = False
+        return reply
+
+
+def _transport(destination: Destination) -> Transport:
+    if destination.protocol == "grpc":
+        from wakelog_plugins.otel.over_grpc import GrpcTransport
+
+        return GrpcTransport(destination)
+    from wakelog_plugins.otel.over_http import HttpTransport
+
+    return HttpTransport(destination)

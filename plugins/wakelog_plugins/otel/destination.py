@@ -1,0 +1,88 @@
+"""Where spans go, as the standard `OTEL_EXPORTER_OTLP_*` variables say."""
+
+import os
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+from wakelog import SettingsError
+
+_PREFIX = "OTEL_EXPORTER_OTLP_"
+
+
+@dataclass(frozen=True)
+class Destination:
+    protocol: str
+    url: str = field(repr=False)
+    headers: dict[str, str] = field(repr=False)
+    timeout_seconds: float
+    gzip: bool
+    certificate: str | None
+    client_certificate: str | None
+    client_key: str | None
+
+    @property
+    def name(self) -> str:
+        """Its address, without what may be a credential."""
+        parts = urlsplit(self.url)
+        return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+
+
+def from_variables() -> Destination:
+    protocol = _choice("PROTOCOL", "http/protobuf", "grpc", "http/json")
+    url = _variable("ENDPOINT") or f"http://localhost:{4317 if protocol == 'grpc' else 4318}"
+    if protocol == "grpc" and "://" not in url:
+        url = f"{'http' if _choice('INSECURE', 'false', 'true') == 'true' else 'https'}://{url}"
+    try:
+        parts = urlsplit(url)
+        if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+            raise ValueError
+    except ValueError:
+        raise _wrong("ENDPOINT", "must be an http or https URL") from None
+    if protocol != "grpc" and not os.environ.get(f"{_PREFIX}TRACES_ENDPOINT"):
+        url = parts._replace(path=parts.path.rstrip("/") + "/v1/traces").geturl()
+    files = map(_file, ("CERTIFICATE", "CLIENT_CERTIFICATE", "CLIENT_KEY"))
+    gzip = _choice("COMPRESSION", "none", "gzip") == "gzip"
+    return Destination(protocol, url, _headers(), _timeout_seconds(), gzip, *files)
+
+
+def _variable(suffix: str) -> str:
+    return (
+        os.environ.get(f"{_PREFIX}TRACES_{suffix}") or os.environ.get(_PREFIX + suffix, "")
+    ).strip()
+
+
+def _choice(suffix: str, *choices: str) -> str:
+    if (value := _variable(suffix).lower() or choices[0]) not in choices:
+        raise _wrong(suffix, f"is one of {', '.join(choices)}")
+    return value
+
+
+def _file(suffix: str) -> str | None:
+    if (path := _variable(suffix)) and not Path(path).is_file():
+        raise _wrong(suffix, "names no file")
+    return path or None
+
+
+def _headers() -> dict[str, str]:
+    headers = {}
+    for pair in filter(str.strip, _variable("HEADERS").split(",")):
+        if not (match := re.fullmatch(r"\s*([\w.-]+)\s*=\s*([ -~]*?)\s*", unquote(pair), re.ASCII)):
+            raise _wrong(
+                "HEADERS", "must be key=value pairs of printable ASCII, with commas between"
+            )
+        headers[match[1].lower()] = match[2]
+    return headers
+
+
+def _timeout_seconds() -> float:
+    """The specification counts milliseconds, and Python's own exporter seconds. We take both."""
+    text = _variable("TIMEOUT") or "10000"
+    if not re.fullmatch(r"[0-9]{1,9}(\.[0-9]+)?", text) or not (value := float(text)):
+        raise _wrong("TIMEOUT", "must be a positive number of milliseconds")
+    return value if value < 100 else value / 1000
+
+
+def _wrong(suffix: str, problem: str) -> SettingsError:
+    return SettingsError(f"{_PREFIX}{suffix} {problem}")

@@ -1,0 +1,57 @@
+"""Spans as OTLP/JSON. Protobuf's own JSON is not that: it spells ids in base64."""
+
+import itertools
+import operator
+from collections.abc import Iterable, Iterator
+
+from wakelog.plugin import JsonObject, encode
+from wakelog_plugins.otel.spans import Attributes, Span
+
+SCOPE = "wakelog"
+
+
+def request_text(spans: Iterable[Span]) -> Iterator[bytes]:
+    """One request on one line, in pieces."""
+    yield b'{"resourceSpans":['
+    groups = itertools.groupby(spans, operator.attrgetter("resource"))
+    for number, (resource, group) in enumerate(groups):
+        head = encode({"resource": {"attributes": _attributes(resource)}})[:-1]
+        scope = encode({"name": SCOPE})
+        yield b'%b%b,"scopeSpans":[{"scope":%b,"spans":[' % (b"," if number else b"", head, scope)
+        yield from ((b"," if n else b"") + encode(_span(span)) for n, span in enumerate(group))
+        yield b"]}]}"
+    yield b"]}\n"
+
+
+def _span(span: Span) -> JsonObject:
+    own = (("wakelog.sequence_index", span.sequence_index), *span.attributes)
+    optional = {
+        "parentSpanId": span.parent_id.hex(),
+        "events": [
+            {"timeUnixNano": str(at), "name": name, "attributes": _attributes(attributes)}
+            for name, at, attributes in span.events
+        ],
+        "droppedEventsCount": span.dropped_events,
+        "links": span.link and [{"traceId": span.link[0].hex(), "spanId": span.link[1].hex()}],
+        "status": span.failed and {"code": 2},
+    }
+    return {
+        "traceId": span.trace_id.hex(),
+        "spanId": span.span_id.hex(),
+        "name": span.shape.name,
+        "kind": span.shape.kind,
+        "startTimeUnixNano": str(span.start),
+        "endTimeUnixNano": str(span.end),
+        "attributes": _attributes(span.shape.attributes + own),
+        **{key: value for key, value in optional.items() if value},
+    }
+
+
+def _attributes(attributes: Attributes) -> list[JsonObject]:
+    return [{"key": key, "value": _value(value)} for key, value in attributes]
+
+
+def _value(value: object) -> JsonObject:
+    if isinstance(value, bool):
+        return {"boolValue": value}
+    return {"intValue": str(value)} if isinstance(value, int) else {"stringValue": value}

@@ -1,0 +1,110 @@
+"""OTLP over HTTP. The stock exporter will not do: it takes a redirect or a web page for success."""
+
+import email.utils
+import gzip
+import json
+import time
+from collections.abc import Sequence
+from urllib.parse import urljoin, urlsplit
+
+import requests
+from google.protobuf.message import DecodeError
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
+
+from wakelog_plugins.otel import otlp_json, otlp_protobuf
+from wakelog_plugins.otel.destination import Destination
+from wakelog_plugins.otel.replies import Acknowledged, Failed, Refused, Reply
+from wakelog_plugins.otel.spans import Span
+
+_MAX_REDIRECTS = 5
+_MAX_REPLY_BYTES = 4 * 1024 * 1024
+_PROTOBUF, _JSON = "application/x-protobuf", "application/json"
+
+
+class HttpTransport:
+    def __init__(self, destination: Destination) -> None:
+        self._destination = destination
+        self._session = requests.Session()
+        if destination.client_certificate:
+            certificate, key = destination.client_certificate, destination.client_key
+            self._session.cert = (certificate, key) if key else certificate
+
+    def send(self, spans: Sequence[Span]) -> Reply:
+        destination = self._destination
+        if destination.protocol == "http/json":
+            body, headers = b"".join(otlp_json.request_text(spans)), {"content-type": _JSON}
+        else:
+            body, headers = otlp_protobuf.request_bytes(spans), {"content-type": _PROTOBUF}
+        if destination.gzip:
+            body, headers["content-encoding"] = gzip.compress(body, 1), "gzip"
+        try:
+            return self._post(body, headers)
+        except requests.exceptions.SSLError:
+            return Failed("TLS failed; check the certificates", retryable=False)
+        except requests.Timeout:
+            return Failed("no answer in time", retryable=True)
+        except requests.RequestException as error:  # Its message may quote the URL.
+            return Failed(f"no answer: {type(error).__name__}", retryable=True)
+
+    def close(self) -> None:
+        self._session.close()
+
+    def _post(self, body: bytes, headers: dict[str, str]) -> Reply:
+        """A redirect is followed with the same body, and only within the same origin."""
+        destination = self._destination
+        url = destination.url
+        for _ in range(_MAX_REDIRECTS):
+            with self._session.post(
+                url,
+                body,
+                headers=destination.headers | headers,
+                timeout=destination.timeout_seconds,
+                verify=destination.certificate or True,
+                allow_redirects=False,
+                stream=True,
+            ) as response:
+                content = next(response.iter_content(_MAX_REPLY_BYTES), b"")
+            if response.status_code not in (301, 302, 307, 308):
+                return _reply_of(response, content)
+            url = urljoin(url, response.headers.get("location", ""))
+            if _origin(url) != _origin(destination.url):
+                return Failed("redirected to another origin; name that as the endpoint", False)
+        return Failed("too many redirects", retryable=False)
+
+
+def _origin(url: str) -> tuple[str, str]:
+    return urlsplit(url).scheme, urlsplit(url).netloc.rpartition("@")[2].lower()
+
+
+def _reply_of(response: requests.Response, content: bytes) -> Reply:
+    status = response.status_code
+    if status in (200, 202, 204):
+        rejected = _rejected(content, response.headers.get("content-type", ""))
+        if rejected is None:
+            return Failed(f"HTTP {status}, but not from an OTLP receiver", retryable=False)
+        return Acknowledged(rejected)
+    if status in (400, 413):
+        return Refused(f"HTTP {status}", too_large=status == 413)
+    wait = _seconds(response.headers.get("retry-after", "").strip())
+    return Failed(f"HTTP {status}", status in (429, 502, 503, 504), wait)
+
+
+def _rejected(content: bytes, content_type: str) -> int | None:
+    """None if this is no OTLP reply."""
+    try:
+        if not content or "protobuf" in content_type:
+            return ExportTraceServiceResponse.FromString(content).partial_success.rejected_spans
+        if content_type.startswith(_JSON) and (reply := json.loads(content)).keys() <= {
+            "partialSuccess"
+        }:
+            return int((reply.get("partialSuccess") or {}).get("rejectedSpans", 0))
+    except (DecodeError, ValueError, AttributeError, TypeError):
+        pass
+    return None
+
+
+def _seconds(retry_after: str) -> float:
+    if retry_after.isdecimal():
+        return float(retry_after)
+    date = email.utils.parsedate_tz(retry_after)
+    return max(email.utils.mktime_tz(date) - time.time(), 0) if date else 0

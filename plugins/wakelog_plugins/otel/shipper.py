@@ -1,0 +1,99 @@
+"""Reads the journal through a durable cursor, and moves that only past what was acknowledged."""
+
+import logging
+import threading
+
+import wakelog
+from wakelog.plugin import Cursor, Store, StoredDocument, take_lease
+from wakelog_plugins.otel.delivery import BATCH_BYTES, Delivery, Undelivered
+from wakelog_plugins.otel.destination import Destination
+from wakelog_plugins.otel.otlp_protobuf import size_of
+from wakelog_plugins.otel.spans import Projection, Span, decode_events
+
+POLL_SECONDS = 0.5
+_AFTER_A_FAILURE_SECONDS = 10
+
+_log = logging.getLogger("wakelog")
+
+
+class Shipper:
+    """Of all the shippers to one destination, one works, and the others stand by."""
+
+    def __init__(
+        self, store: Store, destination: Destination, cursor: str | None, patience: float | None
+    ) -> None:
+        self.stop = threading.Event()
+        self.delivery = Delivery(destination, patience, self.stop)
+        self._store, self._cursor_name = store, cursor or f"otlp:{destination.name}"
+        self._live: dict[int, tuple[Projection, int]] = {}  # By position: how far it has read.
+        self._spans: list[Span] = []
+        self._size = 0
+        self._marks: list[tuple[StoredDocument, int | None]] = []
+
+    def catch_up(self) -> bool:
+        """Deliver every final span. False if another process has the job."""
+        if not take_lease(self._store, self._cursor_name):
+            self._live.clear()
+            return False
+        cursor = Cursor(self._store, self._cursor_name)
+        cursor.save()
+        try:
+            for document, index in cursor.backlog():
+                self._read(document, index, cursor)
+            self._send(cursor)
+        except BaseException:
+            self._live.clear()
+            self._spans, self._size, self._marks = [], 0, []
+            raise
+        return True
+
+    def follow(self) -> None:
+        """Until `stop` is set, and then once more. A failure is logged when it is new."""
+        reported, is_last = "", False
+        while not is_last:
+            is_last, wait = self.stop.is_set(), POLL_SECONDS
+            try:
+                self.catch_up()
+                reported = ""
+            except (Undelivered, wakelog.WakelogError) as error:
+                if reported != (reported := str(error)):
+                    _log.warning("%s; the spans stay in the journal", error)
+                is_last, wait = self.stop.is_set(), _AFTER_A_FAILURE_SECONDS
+            self.stop.wait(wait)
+
+    def remaining(self) -> int:
+        """How many events are not delivered. The end of a segment counts as one."""
+        backlog = Cursor(self._store, self._cursor_name).backlog()
+        return sum(max(each.stored.end_index - index, not each.live) for each, index in backlog)
+
+    def _read(self, document: StoredDocument, index: int, cursor: Cursor) -> None:
+        """What came before `index` is read again if need be, to learn which calls are open."""
+        stored = document.stored
+        projection, read = self._live.pop(stored.position, (None, stored.segment.start_index))
+        projection = projection or Projection(document.header)
+        for row, text in document.rows(read) if read < stored.end_index else ():
+            spans = list(projection.spans(decode_events(text)))
+            if row.end_index > index:
+                is_final = row.end_index == stored.end_index and not document.live
+                self._add(spans, None if is_final else (document, row.end_index), cursor)
+        if document.live:
+            self._live[stored.position] = (projection, stored.end_index)
+        else:
+            self._add(projection.unfinished(interrupted=True), (document, None), cursor)
+
+    def _add(
+        self, spans: list[Span], mark: tuple[StoredDocument, int | None] | None, cursor: Cursor
+    ) -> None:
+        self._spans += spans
+        self._size += sum(map(size_of, spans))
+        if mark:
+            self._marks.append(mark)
+            if self._size >= BATCH_BYTES * 3 // 4:
+                self._send(cursor)
+
+    def _send(self, cursor: Cursor) -> None:
+        self.delivery.deliver(self._spans, self._size)
+        for mark in self._marks:
+            cursor.advance(*mark)
+        cursor.save()
+        self._spans, self._size, self._marks = [], 0, []
