@@ -12,9 +12,11 @@ from wakelog.model.jsontext import MAX_SAFE_INTEGER, JsonObject
 from wakelog.otel.context import enter_span_of
 from wakelog.recording.calls import draft_end, open_call
 from wakelog.recording.context import enclosing
-from wakelog.recording.notes import named, note, who
+from wakelog.recording.notes import memory_of, named, note, who
 from wakelog.recording.targets import target
 from wakelog.recording.toolcall import cleared
+
+OPEN_MODEL_CALLS = "model calls"
 
 
 class ModelCall:
@@ -54,6 +56,12 @@ class ModelCall:
             micros = str(round(amount * 1_000_000))
             self._cost = {"status": "reported", "currency": currency, "cost_micros": micros}
 
+    def begin(self) -> bool:
+        """For a callback, in place of `with`. Without an `__exit__`, it ends with its agent."""
+        if call := self.__enter__()._call:
+            memory_of(call, "agent:").setdefault(OPEN_MODEL_CALLS, set()).add(self)
+        return call is not None
+
     def __enter__(self) -> Self:
         try:
             block_on(self._enter())
@@ -74,6 +82,7 @@ class ModelCall:
         call, self._call = self._call, None
         if call is None:
             return
+        memory_of(call, "agent:").get(OPEN_MODEL_CALLS, set()).discard(self)
         if current.get() is call:
             current.set(self._outer)
             if self._leave_span:
@@ -91,6 +100,8 @@ class ModelCall:
     def _enter(self) -> Iterable[Barrier]:
         parent, self._outer = enclosing(), current.get()
         if not parent or parent.buffer.inherited:
+            return
+        if parent.target.ref == f"model:{self._name}":  # Another adapter has it.
             return
         parent.buffer.raise_if_failed()
         if not parent.buffer.recording:

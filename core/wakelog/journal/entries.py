@@ -12,6 +12,7 @@ ARCHIVE = "archive:"
 CURSOR = "cursor:"
 EFFECT = "effect:"
 LEASE = "lease:"
+PAUSE = "pause:"
 PROGRAM = "program:"
 
 

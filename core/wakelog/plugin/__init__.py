@@ -1,5 +1,7 @@
 """Everything that a plugin may use, beside the names in `wakelog` itself."""
 
+from wakelog.adapting.gates import Gates, ToolFailed, Tools, ToolWaits
+from wakelog.adapting.invocation import Invocation
 from wakelog.bus.drafts import recording_suspended
 from wakelog.bus.gate import Gate, linear_regex
 from wakelog.bus.marks import REDACTED, RULE_NAME, is_redacted, redacted
@@ -26,6 +28,8 @@ from wakelog.reading.summary import summary_text
 from wakelog.reading.timeline import timeline_text
 from wakelog.reading.trace import Document, Trace
 from wakelog.recording.context import running_target
+from wakelog.recording.pipeline import RunOptions
+from wakelog.recording.wrappers import isolated
 
 __all__ = [
     "DETAIL_KINDS",
@@ -41,16 +45,22 @@ __all__ = [
     "Detail",
     "Document",
     "Gate",
+    "Gates",
     "Hooks",
+    "Invocation",
     "JsonObject",
     "ObservedSpan",
     "Receipt",
     "Row",
+    "RunOptions",
     "Segment",
     "State",
     "Store",
     "StoredDocument",
     "StoredSegment",
+    "ToolFailed",
+    "ToolWaits",
+    "Tools",
     "Trace",
     "created_when_complete",
     "decode_lines",
@@ -59,6 +69,7 @@ __all__ = [
     "evidence_records",
     "hookimpl",
     "is_redacted",
+    "isolated",
     "lean_decoder",
     "linear_regex",
     "object_at",

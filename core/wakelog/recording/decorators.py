@@ -79,6 +79,10 @@ def tool(function: Any = None, /, **options: Unpack[ToolOptions]) -> Any:
     return _decorated(function, "tool", wrap, name, version, capture)
 
 
+def is_tool(function: object) -> bool:
+    return getattr(function, "_wakelog_tool", False) is True
+
+
 def _guard(
     function: Function, arguments: Arguments, contract: Contract, options: ToolOptions
 ) -> Guard | None:
@@ -127,6 +131,8 @@ def _decorated(
         if not callable(function):
             raise SettingsError('only a function can be decorated; give a name as name="..."')
         target = target_of(kind, function, name, version)
-        return functools.wraps(function)(wrap(function, target, Arguments(function, capture)))
+        wrapper = functools.wraps(function)(wrap(function, target, Arguments(function, capture)))
+        vars(wrapper)[f"_wakelog_{kind}"] = True
+        return wrapper
 
     return decorate if function is None else decorate(function)

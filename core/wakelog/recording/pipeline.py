@@ -126,20 +126,23 @@ class Pipeline:
         return import_spans(self, spans)
 
 
-class _RunOptions(TermOptions, Options, total=False):
+class RunOptions(TermOptions, Options, total=False):
     pass
 
 
-def run(name: str | None = None, **options: Unpack[_RunOptions]) -> RunScope:
+def run(name: str | None = None, **options: Unpack[RunOptions]) -> RunScope:
     """Record a block as one run. Inside another run it is a nested scope, with that run's settings.
 
     `metadata` is recorded with the start, scrubbed like any captured value.
     """
-    rest: Any = dict(options)
-    terms = checked(
-        {key: rest.pop(key) for key in options if key in Terms.__struct_fields__}, Terms
-    )
+    terms, rest = split_options(options)
     return RunScope(lambda: default_pipeline(rest), name, terms, nests=terms.resume is None)
+
+
+def split_options(options: RunOptions) -> tuple[Terms, Options]:
+    rest: Any = dict(options)
+    given = {key: rest.pop(key) for key in options if key in Terms.__struct_fields__}
+    return checked(given, Terms), rest
 
 
 def default_pipeline(options: Options) -> Pipeline:

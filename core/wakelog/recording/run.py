@@ -55,6 +55,7 @@ class Run:
         self.answers: JsonObject = {}
 
         self.stop: Stop | None = None  # A pause or a cancellation, which holds for the whole run.
+        self.waits: set[str] = set()  # The pauses of frameworks that have not gone on.
         self.history = History()
         self.repeatable_effects = 0  # The dispatches that a start from the top would repeat.
         self._counts: Counter[str] = Counter()
@@ -171,7 +172,8 @@ def stop_of(block: Call) -> Stop | None:
 def cause_of_end(root: Call, error: BaseException | None) -> BaseException | None:
     if error is not None and failures.is_clean_exit(error):
         error = None
-    return root.buffer.error or stop_of(root) or error
+    pause = Paused("a framework waits for a person") if root.run.waits else None
+    return root.buffer.error or stop_of(root) or error or pause
 
 
 def ending_by(cause: BaseException | None, root: Call) -> JsonObject:

@@ -1,7 +1,6 @@
 """The `with` block of a run: a run of its own, or a nested scope of the one around it."""
 
 import copy
-import sys
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Literal
 
@@ -29,49 +28,48 @@ class RunScope:
         self._name = name
         self._terms = terms
         self._nests = nests
+        self._run: Run
         self._call: Call | None = None
         self._outer: Call | Literal[False] | None = None
 
     def __enter__(self) -> Run:
-        run, waits = self._enter()
         try:
-            block_on(waits)
-        except BaseException:
-            self._abandon()
+            block_on(self.entering())
+        except BaseException as error:
+            self._abandon(error)
             raise
-        return run
+        return self._run
 
     async def __aenter__(self) -> Run:
-        run, waits = self._enter()
         try:
-            await await_on(waits)
-        except BaseException:
-            self._abandon()
+            await await_on(self.entering())
+        except BaseException as error:
+            self._abandon(error)
             raise
-        return run
+        return self._run
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        block_on(self._exit(error))
+        block_on(self.leaving(error))
 
     async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         if isinstance(error, GeneratorExit):  # A coroutine that is being closed cannot await.
             return self.__exit__(kind, error, traceback)
-        return await await_on(self._exit(error))
+        return await await_on(self.leaving(error))
 
-    def _enter(self) -> tuple[Run, Iterable[Barrier]]:
+    def entering(self) -> Iterable[Barrier]:
         parent, self._outer = enclosing(), current.get()
         waits: Iterable[Barrier] = ()
         if self._nests and parent and parent.run.open and not parent.buffer.inherited:
-            run, self._call = parent.run, self._nested_call(parent)
+            self._run, self._call = parent.run, self._nested_call(parent)
         elif parent is IN_HOOK or settings.recording_is_off():
-            run = Run(self._pipeline())
+            self._run = Run(self._pipeline())
         else:
-            run = Run(self._pipeline())
-            self._call = run.begin(self._name, self._terms)
+            self._run = Run(self._pipeline())
+            self._call = self._run.begin(self._name, self._terms)
             waits = runs.await_start(self._call)
         if self._call is not None:
             current.set(self._call)
-        return run, waits
+        return waits
 
     def _nested_call(self, parent: Call) -> Call | None:
         if not parent.buffer.recording:
@@ -89,11 +87,11 @@ class RunScope:
             current.set(self._outer)
         return call
 
-    def _abandon(self) -> None:
+    def _abandon(self, error: BaseException) -> None:
         if call := self._leave():
-            runs.draft_end(call, sys.exception())
+            runs.draft_end(call, error)
 
-    def _exit(self, error: BaseException | None) -> Waits:
+    def leaving(self, error: BaseException | None) -> Waits:
         """A block that was stopped does not end quietly, even if its code has caught the error."""
         if (call := self._leave()) is None:
             return

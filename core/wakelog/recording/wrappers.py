@@ -1,5 +1,6 @@
 """One wrapper for each kind of Python function. Each is of the same kind as what it wraps."""
 
+import functools
 import inspect
 import sys
 from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
@@ -8,7 +9,8 @@ from types import CoroutineType
 from typing import Any, Literal, TypeAlias
 
 from wakelog.bus.barrier import await_on, block_on
-from wakelog.bus.drafts import Call, current
+from wakelog.bus.drafts import Call, Target, current
+from wakelog.recording.arguments import Arguments
 from wakelog.recording.calls import Recorder
 from wakelog.recording.context import inside
 
@@ -35,6 +37,18 @@ def wrapped(function: Function, recorder: Recorder) -> Function:
         "async generator": _async_generator,
     }
     return wrap[sort_of(function)](function, recorder)
+
+
+def isolated(function: Function) -> Function:
+    """A generator function whose runs and calls do not spill into its consumer. It records none."""
+    return functools.wraps(function)(
+        wrapped(function, _Silent(Target(""), Arguments(function, False)))
+    )
+
+
+class _Silent(Recorder):
+    def start(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        return None
 
 
 def _plain(function: Function, recorder: Recorder) -> Function:
@@ -113,11 +127,10 @@ class _Resumption(AbstractContextManager[None]):
 def _generator(function: Function, recorder: Recorder) -> Function:
     def wrapper(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
         call = recorder.start(args, kwargs)
-        if call is None:
-            return (yield from function(*args, **kwargs))
         resumed = _Resumption(call)
         try:
-            block_on(recorder.admit(call))
+            if call is not None:
+                block_on(recorder.admit(call))
             generator = function(*args, **kwargs)
             resume, message = generator.send, None
             while True:
@@ -134,9 +147,11 @@ def _generator(function: Function, recorder: Recorder) -> Function:
         except StopIteration as stop:
             result = stop.value
         except BaseException as error:
-            block_on(recorder.raised(call, error))
+            if call is not None:
+                block_on(recorder.raised(call, error))
             raise
-        block_on(recorder.returned(call, result))
+        if call is not None:
+            block_on(recorder.returned(call, result))
         return result
 
     return wrapper
