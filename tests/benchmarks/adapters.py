@@ -58,7 +58,8 @@ if __name__ == "__main__":
                 for _ in range(RUNS):
                     seconds(framework(), 1)
                 sizes.append(resident_mib())
+            growth = sizes[1] - sizes[0]
             print(
-                f"| {framework.__name__} | {alone:.2f} | {added:.2f} | {sizes[1] - sizes[0]:+.1f} MiB |",
+                f"{framework.__name__}: {alone:.2f} ms, {added:+.2f} ms, {growth:+.1f} MiB",
                 flush=True,
             )

@@ -43,6 +43,14 @@ class TestShip(testing.CommandContract):
     plugin = "ship"
 
 
+class TestServe(testing.CommandContract):
+    plugin = "serve"
+
+
+class TestHtml(testing.ExporterContract):
+    plugin = "html"
+
+
 class TestOtlp(testing.ObserverContract):
     plugin = "otlp"
 

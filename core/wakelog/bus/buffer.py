@@ -37,6 +37,7 @@ class Buffer:
         self.has_detail = self.has_tickets = False  # Until then the chain need not look for any.
         self.governed = False  # Whether even a step may be refused.
         self.killed: str | None = None  # The reach of the kill switch, once a commit has seen it.
+        self.abandoned = False  # Whether its next batch is its last, though it has no terminal.
         self.inherited = False  # Whether it belongs to the parent of this forked process.
         self.error: StorageError | None = None
 

@@ -44,6 +44,8 @@ class Chain:
         redacted = self.redaction.recorded(data, buffer.pseudonyms)
         text, count = numbering.number(kept, redacted, buffer, self.sites)
         batch = pack(buffer.segment, text, buffer.next_index, count, buffer.head)
+        if buffer.abandoned:
+            batch = Batch(batch.segment, batch.row, "interrupted")
         taken = len(drafts)
         tickets = [each.ticket for each in kept if each.ticket] if buffer.has_tickets else []
         # No call stands between these lines, so no signal handler can run between them.

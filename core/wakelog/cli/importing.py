@@ -7,11 +7,14 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
+from typing import Literal
 
 import click
 
 from wakelog.cli import options, terminal
 from wakelog.errors import Conflict, InvalidTrace
+from wakelog.journal.moving import move_in
+from wakelog.journal.opening import open_journal
 from wakelog.model.text import printable
 from wakelog.otel import files as otlp
 from wakelog.otel.observed import ObservedSpan
@@ -24,7 +27,7 @@ from wakelog.recording.pipeline import Pipeline
 @click.option("--capture", is_flag=True, help="Keep OTLP attributes, prompts too, scrubbed.")
 @options.store_option
 def import_(files: tuple[str, ...], capture: bool, store: str | None) -> int:
-    """Bring Touba traces and OTLP/JSON files into the journal.
+    """Bring Touba traces, OTLP/JSON files and other journals into the journal.
 
     Each run goes in whole or not at all, and its id is printed. `-` is standard input.
     """
@@ -50,7 +53,19 @@ def _imported(pipeline: Pipeline, name: str, capture: bool) -> Iterator[Imported
             file.seek(0)
             name = f"/dev/fd/{file.fileno()}"
         head = os.pread(file.fileno(), 4096, 0)
-        if otlp.is_otlp(head):
+        if head.startswith(b"SQLite format 3\0"):
+            with open_journal(Path(name)) as source:
+                for record, is_new in move_in(source, pipeline.journal, pipeline.quota.check):
+                    outcome: Literal["imported", "unchanged"] = (
+                        "imported" if is_new else "unchanged"
+                    )
+                    yield Imported(
+                        record.run_id,
+                        outcome,
+                        record.event_count,
+                        complete=record.state != "interrupted",
+                    )
+        elif otlp.is_otlp(head):
             yield from map(pipeline.import_spans, _otlp_traces(name, capture))
         else:
             with terminal.progress(f"Importing {name}") as progress:

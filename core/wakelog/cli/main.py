@@ -17,6 +17,7 @@ _COMMANDS = {
     "runs": "wakelog.cli.runs:runs",
     "inspect": "wakelog.cli.inspect:inspect",
     "export": "wakelog.cli.export:export",
+    "diff": "wakelog.cli.diff:diff",
     "import": "wakelog.cli.importing:import_",
     "trace": "wakelog.cli.trace:trace",
     "cursors": "wakelog.cli.cursors:cursors",

@@ -1,5 +1,7 @@
 """`wakelog runs`"""
 
+import itertools
+
 import click
 
 from wakelog.cli import options, terminal
@@ -20,8 +22,9 @@ def runs(
 ) -> None:
     """List the runs in the journal, oldest first."""
     with open_journal(store) as journal:
-        records = [r for r in journal.runs() if r.state in (states or STATES) and name in r.name]
-    records = records[-limit:] if limit else records
+        found = (record for _, record in journal.newest_runs()) if limit else journal.runs()[::-1]
+        wanted = (each for each in found if each.state in (states or STATES) and name in each.name)
+        records = list(itertools.islice(wanted, limit))[::-1]
     if as_json:
         terminal.print_json(records)
     elif records:

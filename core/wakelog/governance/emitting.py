@@ -34,7 +34,7 @@ def emit(kind: str, /, **payload: Any) -> None:
 
     Raises `InvalidEvent` if the trace could not hold it, also outside a run.
     """
-    _check(kind, payload)
+    check(kind, payload)
     if (call := recording_call()) is None or (kind in _ONCE and _is_repeat(call, kind, payload)):
         return
     facts = {key: value for key, value in who(call).items() if key not in payload}
@@ -45,7 +45,7 @@ def emit(kind: str, /, **payload: Any) -> None:
     note(call, kind, facts, {key: value for key, value in payload.items() if key not in facts})
 
 
-def _check(kind: str, payload: JsonObject) -> None:
+def check(kind: str, payload: JsonObject) -> None:
     if kind not in KINDS:
         raise InvalidEvent(f"'{str(kind)[:80]}' is not a kind of event", "MachineEnumUnknown")
     if kind in _OF_THE_RUN:

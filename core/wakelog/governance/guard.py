@@ -1,6 +1,5 @@
 """The retry guard: an effect in doubt runs again only after a look-up proves it absent."""
 
-import hmac
 import inspect
 import time
 import uuid
@@ -85,7 +84,7 @@ class Attempt:
 
     def __init__(self, guard: Guard, call: ToolCall, scope: bytes) -> None:
         self._guard, self._call = guard, call
-        self.effect_id = f"sha256:{hmac.digest(call.run.keys.effect_key, scope, 'sha256').hex()}"
+        self.effect_id = effects.id_of(scope, call.run.keys, call.run.pipeline.store)
         owner = f"{call.run.pipeline.store.identity()} {uuid.uuid4().hex}"
         tool_ref = named(call, call.target.ref)
         self._mine = Effect("in_flight", tool_ref, call.run.id, time.time(), owner)
@@ -163,6 +162,8 @@ class Attempt:
             yield from cleared(self._call, charge=False)
             if not self._call.run.open:
                 raise self._in_doubt("its run has ended")
+        if not self._mine.owner.startswith(f"{self._call.run.pipeline.store.identity()} "):
+            raise StorageError("this process has lost its lease on the journal", "TraceRunNotOwned")
         self._call.dispatched = True
 
     def release(self, error: BaseException | None, facts: JsonObject) -> Ticket:

@@ -111,14 +111,14 @@ def _copy(
         for stored in sorted(segments, key=lambda each: each.segment.number):
             document = StoredDocument(journal.store, stored)
             digests.add(document.header["run"]["air_digest"])
-            target.append(_batches(document), sync=False)
+            target.append(batches_of(document), sync=False)
         progress(done + 1, len(runs))
     names = (entries.PROGRAM + digest for digest in filter(None, digests))
     claims = [Claim(name, None, entries.fetch(journal.store, name)) for name in names]
     target.append((), claims, sync=True)
 
 
-def _batches(document: StoredDocument) -> Iterator[Batch]:
+def batches_of(document: StoredDocument) -> Iterator[Batch]:
     """The rows go over as they are, so references and seals hold in the copy."""
     stored = document.stored
     unfinished: State = "interrupted" if stored.segment.imported else "recording"

@@ -1,5 +1,6 @@
 """What the journal knows of each guarded effect. These entries outlive every run and archive."""
 
+import hmac
 from collections.abc import Iterator
 from typing import Literal
 
@@ -8,6 +9,7 @@ from msgspec.structs import replace
 
 from wakelog.errors import NotFound
 from wakelog.journal import entries
+from wakelog.journal.keys import Keys
 from wakelog.journal.store import Store
 
 
@@ -31,6 +33,24 @@ class Effect(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 decode = msgspec.json.Decoder(Effect).decode
+
+
+def weight(text: bytes | None) -> int:
+    """Where two journals know an effect, the entry that forbids more holds."""
+    return (
+        -1
+        if text is None
+        else ("not_applied", "unknown", "in_flight", "applied").index(decode(text).state)
+    )
+
+
+def id_of(scope: bytes, keys: Keys, store: Store) -> str:
+    """A keyed digest. A journal that was moved in may know the effect under its own key."""
+    digests = (hmac.digest(each.effect_key, scope, "sha256") for each in (keys, *keys.moved_in))
+    ids = [f"sha256:{digest.hex()}" for digest in digests]
+    if not keys.moved_in:
+        return ids[0]
+    return max(ids, key=lambda each: weight(entries.fetch(store, entries.EFFECT + each)))
 
 
 def listed(store: Store, prefix: str = "") -> Iterator[tuple[str, Effect]]:

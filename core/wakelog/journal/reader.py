@@ -12,6 +12,8 @@ from wakelog.model.jsontext import JsonObject
 from wakelog.model.trace import State, short_name, state_after
 from wakelog.reading.trace import Document, Progress, Trace, no_progress
 
+_FINAL = ("succeeded", "cancelled", "stopped")  # No resume can follow these.
+
 
 @dataclass(frozen=True, slots=True)
 class RunRecord:
@@ -97,6 +99,21 @@ class Journal:
     def runs(self) -> list[RunRecord]:
         """Every run, oldest first."""
         return [_record(segments) for segments in self.segments_by_run()]
+
+    def newest_runs(self, before: int | None = None) -> Iterator[tuple[int, RunRecord]]:
+        """By the position of each one's latest segment, which can be the next `before`."""
+        for stored in self.store.newest_first(before):
+            run_id, is_alone = (
+                stored.segment.run_id,
+                stored.state in _FINAL and not stored.segment.number,
+            )
+            segments = (
+                [stored]
+                if is_alone and not stored.segment.imported
+                else list(self.store.segments(run_id))
+            )
+            if segments and segments[-1].position == stored.position:
+                yield stored.position, _record(in_sequence(segments))
 
     def segments_by_run(self) -> Iterator[list[StoredSegment]]:
         by_run: dict[str, list[StoredSegment]] = {}

@@ -97,6 +97,9 @@ class Store(Protocol):
         process is dead has the state `interrupted`.
         """
 
+    def newest_first(self, before: int | None = None) -> Iterator[StoredSegment]:
+        """All segments whose position is below `before`, by falling position."""
+
     def rows(self, segment: Segment, from_index: int) -> Iterator[Row]:
         """A segment's rows in order, starting with the one that holds `from_index`."""
 

@@ -14,7 +14,7 @@ from wakelog.journal.leases import take as take_lease
 from wakelog.journal.reader import StoredDocument
 from wakelog.journal.store import Batch, Claim, Receipt, Row, Segment, Store, StoredSegment
 from wakelog.model.fields import object_at
-from wakelog.model.jsontext import JsonObject, decode_lines, encode, encode_lines
+from wakelog.model.jsontext import JsonObject, canonical, decode_lines, digest, encode, encode_lines
 from wakelog.model.kinds import DETAIL_KINDS
 from wakelog.model.text import printable
 from wakelog.model.trace import State, short_name, state_after
@@ -23,12 +23,14 @@ from wakelog.otel.context import RECORDED, span_id_of, trace_id_of
 from wakelog.otel.observed import ObservedSpan, observed_span
 from wakelog.plugin.hookspecs import Detail, Hooks, hookimpl
 from wakelog.reading.calls import CallFold, CallNode
+from wakelog.reading.diff import diff
 from wakelog.reading.lean import lean_decoder
 from wakelog.reading.summary import summary_text
 from wakelog.reading.timeline import timeline_text
 from wakelog.reading.trace import Document, Trace
 from wakelog.recording.context import running_target
 from wakelog.recording.pipeline import RunOptions
+from wakelog.recording.remote import RemoteRun, Sent
 from wakelog.recording.wrappers import isolated
 
 __all__ = [
@@ -51,9 +53,11 @@ __all__ = [
     "JsonObject",
     "ObservedSpan",
     "Receipt",
+    "RemoteRun",
     "Row",
     "RunOptions",
     "Segment",
+    "Sent",
     "State",
     "Store",
     "StoredDocument",
@@ -62,8 +66,11 @@ __all__ = [
     "ToolWaits",
     "Tools",
     "Trace",
+    "canonical",
     "created_when_complete",
     "decode_lines",
+    "diff",
+    "digest",
     "encode",
     "encode_lines",
     "evidence_records",

@@ -22,7 +22,7 @@ def bind(name: str, value: T) -> T:
             "value_ref": f"value:{name}",
             "value_type": class_name(type(value)),
         }
-        _draft(call, "binding_created", data, None, source_of(sys._getframe(1)))
+        draft_detail(call, "binding_created", data, None, source_of(sys._getframe(1)))
     return value
 
 
@@ -32,7 +32,7 @@ def branch(name: str, condition: object) -> bool:
     if call := recording_call():
         facts = {"condition_result": result, "selected_edge_role": "true" if result else "false"}
         data = {"condition_ref": f"value:{name}"}
-        _draft(call, "branch_evaluated", data, facts, source_of(sys._getframe(1)))
+        draft_detail(call, "branch_evaluated", data, facts, source_of(sys._getframe(1)))
     return result
 
 
@@ -75,11 +75,11 @@ def _draft_turn(name: str, turn: int, goes_on: bool, source: Source) -> None:
     if call := recording_call():
         role = "loop_next" if goes_on else "loop_exit"
         facts = {"condition_result": goes_on, "selected_edge_role": role, "iteration_index": turn}
-        _draft(call, "loop_evaluated", {"condition_ref": f"value:{name}"}, facts, source)
+        draft_detail(call, "loop_evaluated", {"condition_ref": f"value:{name}"}, facts, source)
 
 
-def _draft(
-    call: Call, kind: str, data: dict[str, Any], facts: JsonObject | None, source: Source
+def draft_detail(
+    call: Call, kind: str, data: dict[str, Any], facts: JsonObject | None, source: Source | None
 ) -> None:
     """A call gets scope events only if it has detail."""
     buffer, now = call.buffer, time.time()

@@ -101,7 +101,7 @@ class Pipeline:
             described = Claim(entries.PROGRAM + program.digest, None, program.descriptor)
             receipt = self.store.append((), [Keys().claim, described], sync=True)
             self.quota.note(receipt.stored_bytes)
-            keys = self._keys = Keys(receipt.held[0] or b"")
+            keys = self._keys = Keys(receipt.held[0] or b"", keys.moved_in if keys else ())
         return keys
 
     def pseudonym(self, run: str, value: Any) -> str | None:
@@ -111,8 +111,7 @@ class Pipeline:
         with holder_of(self.journal, run) as journal:
             run_id = journal.find(run)
             keys = Keys.of(self.store) or Keys()
-            pseudonyms = keys.pseudonyms(run_id, self.settings.pseudonym_key)
-            segments.check_pseudonyms(journal, run_id, pseudonyms)
+            pseudonyms = segments.pseudonyms_of(journal, run_id, keys, self.settings.pseudonym_key)
         return pseudonym_of(value, pseudonyms)
 
     def import_trace(

@@ -41,6 +41,7 @@ class Run:
         self.id = f"run-{uuid.uuid4()}"
         self.pipeline = pipeline
         self.segment_number = 0
+        self.detail = pipeline.settings.pure_function_detail
         self.keys: Keys
         self.otel: JsonObject = {}
         self.open = False
@@ -121,9 +122,10 @@ class Run:
                 journal, terms.resume, terms.accept_changed_program, pipeline.program().digest, at
             )
         self.id, self.segment_number = segment.run_id, segment.number
-        pseudonyms = self.keys.pseudonyms(self.id, pipeline.settings.pseudonym_key)
+        key = pipeline.settings.pseudonym_key
+        pseudonyms = self.keys.pseudonyms(self.id, key)
         if terms.resume is not None:
-            segments.check_pseudonyms(journal, self.id, pseudonyms)
+            pseudonyms = segments.pseudonyms_of(journal, self.id, self.keys, key)
             self.history = history_of(journal.trace(self.id))
         return Buffer(pipeline.writer, segment, pseudonyms), facts
 
@@ -137,7 +139,7 @@ class Run:
             "module_ref": f"module:{program.module}",
             "entry_ref": self.pipeline.chain.sites.name(entry_ref),
         }
-        if self.pipeline.settings.pure_function_detail == "calls":
+        if self.detail == "calls":
             identity["pure_function_detail"] = "calls"
         return identity
 

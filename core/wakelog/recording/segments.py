@@ -3,6 +3,7 @@
 import uuid
 
 from wakelog.errors import NotResumable, SettingsError
+from wakelog.journal.keys import Keys
 from wakelog.journal.reader import Journal
 from wakelog.journal.store import Segment
 from wakelog.model import jsontext, trace
@@ -40,12 +41,17 @@ def next_segment(
     return segment, {"resumed_from": state, "air_digest": air_digest}
 
 
-def check_pseudonyms(journal: Journal, run_id: str, pseudonyms: Pseudonyms) -> None:
-    """Refuse a key other than the one that the run was recorded under. Touba's do not say."""
+def pseudonyms_of(
+    journal: Journal, run_id: str, keys: Keys, supplied_key: str | None
+) -> Pseudonyms:
+    """Those that a run was recorded with. Touba's runs do not say, and take any."""
     start = next(journal.events(run_id)).get("payload", {})
-    if start.get("pseudonym_check", pseudonyms.check) != pseudonyms.check:
-        problem = f"run {run_id} was recorded under another pseudonym key"
-        raise SettingsError(problem, "PseudonymKeyChanged")
+    for each in (keys, *keys.moved_in):
+        pseudonyms = each.pseudonyms(run_id, supplied_key)
+        if start.get("pseudonym_check", pseudonyms.check) == pseudonyms.check:
+            return pseudonyms
+    problem = f"run {run_id} was recorded under another pseudonym key"
+    raise SettingsError(problem, "PseudonymKeyChanged")
 
 
 def held_elsewhere(run_id: str) -> NotResumable:

@@ -121,6 +121,8 @@ class StoreContract:
         store.append([_batch(_segment(name), 0, "succeeded") for name in "ab"], sync=True)
         first, second = store.segments()
         assert list(store.segments(after=first.position)) == [second]
+        assert list(store.newest_first()) == [second, first]
+        assert list(store.newest_first(before=second.position)) == [first]
         assert store.remove([[second]]) == ["b"]
         store.append([_batch(_segment("c"), 0, "succeeded")], sync=True)
         assert [each.segment.run_id for each in store.segments(after=second.position)] == ["c"]

@@ -92,6 +92,11 @@ class MemoryStore:
                     last.segment, kept.position, last.row.end_index, last.state, last.ended_at
                 )
 
+    def newest_first(self, before: int | None = None) -> Iterator[StoredSegment]:
+        return (
+            each for each in [*self.segments()][::-1] if before is None or each.position < before
+        )
+
     def rows(self, segment: Segment, from_index: int) -> Iterator[Row]:
         run = self._runs.get(segment.run_id, [])
         rows = run[segment.number].rows if segment.number < len(run) else []
@@ -99,7 +104,7 @@ class MemoryStore:
         return (rows[position] for position in range(first, len(rows)))
 
     def find_runs(self, prefix: str, limit: int) -> list[str]:
-        newest_first = dict.fromkeys(each.segment.run_id for each in [*self.segments()][::-1])
+        newest_first = dict.fromkeys(each.segment.run_id for each in self.newest_first())
         return [run_id for run_id in newest_first if run_id.startswith(prefix)][:limit]
 
     def entries(self, prefix: str) -> Iterator[tuple[str, bytes]]:

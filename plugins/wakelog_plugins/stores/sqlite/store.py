@@ -127,6 +127,12 @@ class SqliteStore:
             yield from map(self._stored, found)
             after = found[-1][0]
 
+    def newest_first(self, before: int | None = None) -> Iterator[StoredSegment]:
+        query, below = f"{_SEGMENTS} WHERE id < ? ORDER BY id DESC LIMIT 200", before or 2**63 - 1
+        while found := self._database.read(query, below):
+            yield from map(self._stored, found)
+            below = found[-1][0]
+
     def _stored(self, cells: Any) -> StoredSegment:
         died = cells[2] == "recording" and not self._owners.is_alive(cells[1])
         if died:  # Or it ended and left since we looked.

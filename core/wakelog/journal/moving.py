@@ -1,0 +1,55 @@
+"""Copies one journal into another, row for row, with all that its guard and its pauses know."""
+
+import functools
+import itertools
+from collections.abc import Callable, Iterator
+
+from wakelog.errors import Conflict
+from wakelog.journal import effects, entries
+from wakelog.journal.archiving import batches_of
+from wakelog.journal.keys import Keys
+from wakelog.journal.reader import Journal, RunRecord, StoredDocument
+from wakelog.journal.store import Claim, Store
+from wakelog.journal.verification import verify
+from wakelog.model import jsontext
+
+_COPIED = (entries.PROGRAM, entries.APPROVAL, entries.PAUSE, entries.ARCHIVE)
+
+
+def move_in(
+    source: Journal, target: Journal, check_room: Callable[[int], None]
+) -> Iterator[tuple[RunRecord, bool]]:
+    """Each run, and whether it was new. It is safe to repeat, and the source is left as it is."""
+    if any(run.state == "recording" for run in source.runs()):
+        raise Conflict("that journal is in use; stop its writers first", "JournalInUse")
+    verify(source)
+    _copy_entries(source.store, target.store)  # First, so that no run is there without its effects.
+    for segments in source.segments_by_run():
+        run_id = segments[0].segment.run_id
+        ends = {(each.segment, each.end_index) for each in target.store.segments(run_id)}
+        if missing := [each for each in segments if (each.segment, each.end_index) not in ends]:
+            check_room(source.store.stored_bytes(run_id))
+            missing.sort(key=lambda each: each.segment.number)
+            documents = (StoredDocument(source.store, each) for each in missing)
+            batches = (batch for document in documents for batch in batches_of(document))
+            if target.store.append(batches, sync=True).refused:
+                raise Conflict(f"the journal has another run {run_id}")
+        yield source.run(run_id), bool(missing)
+
+
+def _copy_entries(source: Store, target: Store) -> None:
+    if (keys := Keys.of(source)) is not None:
+        own = entries.swap(target, entries.KEYS, None, keys.secret)
+        for other in (each.secret for each in (keys, *keys.moved_in) if each.secret != own):
+            entries.swap(target, f"{entries.KEYS}:{jsontext.digest(other)}", None, other)
+    claims = [
+        Claim(name, None, value) for prefix in _COPIED for name, value in source.entries(prefix)
+    ]
+    target.append((), claims, sync=True)
+    waiting = source.entries(entries.EFFECT)
+    while claims := [Claim(name, None, value) for name, value in itertools.islice(waiting, 1000)]:
+        for claim, held in zip(claims, target.append((), claims, sync=True).held, strict=True):
+            if effects.weight(held) < effects.weight(claim.value):
+                entries.update(
+                    target, claim.name, functools.partial(max, claim.value, key=effects.weight)
+                )

@@ -1,0 +1,1 @@
+"""`wakelog serve`: the HTTP API, and the viewer behind it."""

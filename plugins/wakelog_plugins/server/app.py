@@ -1,0 +1,60 @@
+"""The routes. A run id may hold slashes."""
+
+import asyncio
+import mimetypes
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from importlib import resources
+
+from starlette.applications import Starlette
+from starlette.responses import Response
+from starlette.routing import Route
+from starlette.types import ASGIApp
+
+import wakelog
+from wakelog_plugins.server import reading, recording, touba
+from wakelog_plugins.server.guard import Access, Guard
+from wakelog_plugins.server.replies import Refused, as_refusal
+
+
+def application(pipeline: wakelog.Pipeline, access: Access) -> ASGIApp:
+    recorder, run = recording.Recording(pipeline), "/runs/{run:path}"
+    files = resources.files("wakelog_plugins.viewer").joinpath("static").iterdir()
+    public = {
+        "/" if file.name == "index.html" else f"/static/{file.name}": Response(
+            file.read_bytes(), media_type=mimetypes.guess_type(file.name)[0]
+        )
+        for file in files
+    }
+    routes = [
+        *(Route(path, response, methods=["GET"]) for path, response in public.items()),
+        Route("/runs", reading.runs),
+        Route("/runs", recorder.open, methods=["POST"]),
+        Route(f"{run}/events", recorder.append, methods=["POST"]),
+        Route(f"{run}/close", recorder.close, methods=["POST"]),
+        Route(f"{run}/trace/segments/{{index:int}}", touba.page),
+        Route(f"{run}/trace", touba.trace),
+        Route(f"{run}/events", reading.events),
+        Route(f"{run}/live", reading.live),
+        Route(f"{run}/view", reading.view),
+        Route(f"{run}/preview", reading.preview),
+        Route(run, reading.preview),
+        Route("/diff", reading.compare),
+    ]
+
+    @asynccontextmanager
+    async def lifespan(_: Starlette) -> AsyncIterator[None]:
+        sweeping = asyncio.create_task(_sweep(recorder))
+        yield
+        sweeping.cancel()
+
+    handlers = dict.fromkeys((wakelog.WakelogError, Refused), as_refusal)
+    app = Starlette(routes=routes, exception_handlers=handlers, lifespan=lifespan)
+    app.state.journal = pipeline.journal
+    return Guard(app, access, set(public))
+
+
+async def _sweep(recorder: recording.Recording) -> None:
+    while True:
+        await asyncio.sleep(recording.SILENCE_SECONDS / 10)
+        await asyncio.to_thread(recorder.abandon_the_silent)

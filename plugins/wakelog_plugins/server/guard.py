@@ -1,0 +1,59 @@
+"""What stands before every route: the Host check, the tokens, and the headers of each reply."""
+
+import hmac
+from dataclasses import dataclass, field
+
+from starlette.datastructures import Headers, MutableHeaders
+from starlette.responses import Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from wakelog_plugins.server.replies import refusal
+
+_LOOPBACK = ("localhost", "127.0.0.1", "::1")
+_HEADERS = {
+    "cache-control": "no-store",
+    "content-security-policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; "
+        "img-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+    ),
+    "referrer-policy": "no-referrer",
+    "x-content-type-options": "nosniff",
+}
+
+
+@dataclass(frozen=True)
+class Access:
+    token: str = field(repr=False)
+    read_token: str | None = field(repr=False)
+    hosts: set[str]
+
+
+class Guard:
+    """All needs a token but the viewer's own files, which hold no data."""
+
+    def __init__(self, app: ASGIApp, access: Access, public: set[str]) -> None:
+        self._app, self._access, self._public = app, access, public
+        self._hosts = {each.lower() for each in (*_LOOPBACK, *access.hosts)}
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                MutableHeaders(scope=message).update(_HEADERS)
+            await send(message)
+
+        refused = None if scope["type"] == "lifespan" else self._refusal(scope)
+        await (refused or self._app)(scope, receive, with_headers)
+
+    def _refusal(self, scope: Scope) -> Response | None:
+        headers, is_read = Headers(scope=scope), scope.get("method") in ("GET", "HEAD")
+        host = headers.get("host", "").lower()
+        name, _, port = host.rpartition(":")
+        if (name if port.isdecimal() else host).strip("[]") not in self._hosts:
+            return refusal(403, "HostNotAllowed")
+        if is_read and scope["path"] in self._public:
+            return None
+        scheme, _, given = headers.get("authorization", "").partition(" ")
+        tokens = filter(None, (self._access.token, is_read and self._access.read_token))
+        known = [hmac.compare_digest(given.encode("latin-1"), str(t).encode()) for t in tokens]
+        is_allowed = scheme.lower() == "bearer" and any(known)
+        return None if is_allowed else refusal(403, "ToubaServeNativeTraceUnauthorized")

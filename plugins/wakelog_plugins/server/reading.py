@@ -1,0 +1,121 @@
+"""Our own reading routes: the list, previews, events, the live stream, and the viewer's data."""
+
+import itertools
+from collections.abc import Iterator
+
+import msgspec
+from starlette.requests import Request
+from starlette.responses import Response
+
+import wakelog
+from wakelog.plugin import JsonObject, StoredDocument, diff, encode_lines
+from wakelog_plugins.server.replies import number, reply, stream
+from wakelog_plugins.server.touba import documents_of
+from wakelog_plugins.viewer.items import Items
+
+_PREVIEW_EVENTS = 200
+_MAX_RUNS_SEARCHED = 5000  # In one request. `next` says where to go on.
+_MAX_REPLY_BYTES = 4 * 1024 * 1024
+
+
+def runs(request: Request) -> Response:
+    limit, before = number(request, "limit", 50), number(request, "before")
+    if not 1 <= limit <= 1000:
+        raise wakelog.InvalidReference("limit is from 1 to 1000")
+    states, text = request.query_params.getlist("state"), request.query_params.get("q", "").lower()
+    found: list[JsonObject] = []
+    for count, (position, run) in enumerate(request.app.state.journal.newest_runs(before), 1):
+        if run.state in (states or [run.state]) and text in f"{run.name} {run.run_id}".lower():
+            found.append(msgspec.to_builtins(run))
+        if len(found) == limit or count == _MAX_RUNS_SEARCHED:
+            return reply({"runs": found, "next": position})
+    return reply({"runs": found, "next": None})
+
+
+def preview(request: Request) -> Response:
+    run, last = request.app.state.journal.run(request.path_params["run"]), documents_of(request)[-1]
+    events = list(_lines(request, last.stored.end_index - _PREVIEW_EVENTS))[-_PREVIEW_EVENTS:]
+    return reply(
+        msgspec.to_builtins(run)
+        | {"events_truncated": len(events) < run.event_count, "events": [*map(msgspec.Raw, events)]}
+    )
+
+
+def events(request: Request) -> Response:
+    """Unlike a page, this also reads a segment that has not ended."""
+    lines, size = [], 0
+    limit = min(max(number(request, "limit", 100), 1), 1000)
+    for line in itertools.islice(_lines(request, number(request, "after", -1) + 1), limit):
+        lines.append(msgspec.Raw(line))
+        if (size := size + len(line)) > _MAX_REPLY_BYTES:
+            break
+    return reply({"events": lines})
+
+
+def live(request: Request) -> Response:
+    """Server-sent events. The stream ends once the run is no longer being recorded."""
+    last_id = request.headers.get("last-event-id", "")[:16]
+    after = int(last_id) if last_id.isdecimal() else number(request, "after", -1)
+
+    def pieces() -> Iterator[bytes | None]:
+        for _, first, text in _followed(request, after + 1):
+            numbered = enumerate(text.splitlines(), first)
+            yield (
+                b"".join(b"id: %d\ndata: %b\n\n" % each for each in numbered if each[0] > after)
+                or None
+            )
+        yield b"event: end\ndata: {}\n\n"
+
+    documents_of(request)
+    return stream(pieces(), "text/event-stream")
+
+
+def view(request: Request) -> Response:
+    def pieces() -> Iterator[bytes | None]:
+        folds: dict[int, Items] = {}
+        is_live = False
+        try:
+            for document, _, text in _followed(request, 0):
+                if text:
+                    items = folds.setdefault(document.stored.position, Items(document.header))
+                    yield encode_lines(list(items.of(text)))
+                else:
+                    yield None if is_live else encode_lines([{"type": "done", "live": True}])
+                    is_live = True
+        except wakelog.WakelogError as error:
+            yield encode_lines([{"type": "error", "code": error.code}])
+        else:
+            yield encode_lines([{"type": "done", "live": False}])
+
+    documents_of(request)
+    return stream(pieces(), "application/x-ndjson")
+
+
+def compare(request: Request) -> Response:
+    journal = request.app.state.journal
+    return reply(diff(*(journal.trace(request.query_params.get(side, "")) for side in "ab")))
+
+
+def _rows(document: StoredDocument, index: int) -> Iterator[tuple[int, bytes]]:
+    stored = document.stored
+    rows = document.rows(max(index, stored.segment.start_index)) if index < stored.end_index else ()
+    return ((row.first_index, text) for row, text in rows)
+
+
+def _lines(request: Request, index: int) -> Iterator[bytes]:
+    for document in documents_of(request):
+        for first, text in _rows(document, index):
+            yield from text.splitlines()[max(index - first, 0) :]
+
+
+def _followed(request: Request, index: int) -> Iterator[tuple[StoredDocument, int, bytes]]:
+    """Each row from the one that holds `index`. Its text is empty whenever there is nothing new."""
+    read: dict[int, int] = {}
+    while True:
+        for document in documents_of(request):
+            for first, text in _rows(document, read.get(document.stored.position, index)):
+                yield document, first, text
+            read[document.stored.position] = max(document.stored.end_index, index)
+        if not document.live:
+            return
+        yield document, 0, b""

@@ -1,0 +1,151 @@
+"""Recording over HTTP: open a run, append batches, close it. Each request may be repeated."""
+
+import threading
+import time
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Literal, TypeVar
+
+import msgspec
+from msgspec import Meta
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import Request
+from starlette.responses import Response
+
+import wakelog
+from wakelog.plugin import RemoteRun, Sent
+from wakelog_plugins.server.replies import Refused, reply
+
+T = TypeVar("T")
+
+MAX_BODY_BYTES = 4 * 1024 * 1024
+MAX_DEPTH = 64
+MAX_OPEN_RUNS = 10_000
+SILENCE_SECONDS = 300.0
+
+_Text = Annotated[str, Meta(pattern=r"\S", max_length=256)]
+
+
+class Opening(msgspec.Struct, forbid_unknown_fields=True):
+    name: _Text | None = None
+    key: _Text | None = None  # Makes a repeated request harmless.
+    metadata: dict[str, Any] | None = None
+    pure_function_detail: Literal["full", "calls"] | None = None
+
+
+class Appending(msgspec.Struct, forbid_unknown_fields=True):
+    batch: Annotated[int, Meta(ge=0)]
+    events: Annotated[list[Sent], Meta(max_length=10_000)]
+
+
+class Closing(msgspec.Struct, forbid_unknown_fields=True):
+    error: _Text | None = None
+
+
+@dataclass
+class _Open:
+    remote: RemoteRun
+    key: str | None
+    lock: threading.Lock = field(default_factory=threading.Lock)
+    heard_at: float = field(default_factory=time.monotonic)
+
+
+class Recording:
+    def __init__(self, pipeline: wakelog.Pipeline) -> None:
+        self._pipeline = pipeline
+        self._runs: dict[str, _Open] = {}
+        self._by_key: dict[str, str] = {}
+        self._opening = threading.Lock()
+
+    async def open(self, request: Request) -> Response:
+        run_id = await run_in_threadpool(self._open, await _body(request, Opening))
+        return reply({"run_id": run_id}, 201)
+
+    async def append(self, request: Request) -> Response:
+        body = await _body(request, Appending)
+        await run_in_threadpool(self._append, request.path_params["run"], body)
+        return reply({"batch": body.batch})
+
+    async def close(self, request: Request) -> Response:
+        body = await _body(request, Closing)
+        return reply(await run_in_threadpool(self._close, request.path_params["run"], body))
+
+    def abandon_the_silent(self) -> None:
+        for run_id, run in list(self._runs.items()):
+            if time.monotonic() > run.heard_at + SILENCE_SECONDS:
+                with run.lock:
+                    if self._forget(run_id):
+                        run.remote.abandon()
+
+    def _open(self, body: Opening) -> str:
+        with self._opening:
+            if run_id := self._by_key.get(body.key or ""):
+                return run_id
+            if len(self._runs) >= MAX_OPEN_RUNS:
+                raise Refused(429, "TooManyOpenRuns")
+            remote = RemoteRun(self._pipeline, body.name, body.metadata, body.pure_function_detail)
+            self._runs[remote.run.id] = _Open(remote, body.key)
+            if body.key:
+                self._by_key[body.key] = remote.run.id
+            return remote.run.id
+
+    def _append(self, run_id: str, body: Appending) -> None:
+        if (run := self._runs.get(run_id)) is None:
+            raise self._not_open(run_id)
+        with run.lock:
+            run.heard_at = time.monotonic()
+            run.remote.append(body.batch, body.events)
+
+    def _close(self, run_id: str, body: Closing) -> Any:
+        if run := self._runs.get(run_id):
+            with run.lock:
+                try:
+                    run.remote.close(body.error)
+                finally:
+                    self._forget(run_id)
+        if (state := self._pipeline.journal.run(run_id).state) in ("recording", "interrupted"):
+            raise self._not_open(run_id)
+        return {"state": state, "trace_reference": self._pipeline.journal.reference(run_id)}
+
+    def _forget(self, run_id: str) -> bool:
+        if run := self._runs.pop(run_id, None):
+            self._by_key.pop(run.key or "", None)
+        return run is not None
+
+    def _not_open(self, run_id: str) -> wakelog.Conflict:
+        state = self._pipeline.journal.run(run_id).state
+        return wakelog.Conflict(
+            f"this server does not hold the run, which is {state}", "RunNotOpen"
+        )
+
+
+async def _body(request: Request, kind: type[T]) -> T:
+    text, announced = bytearray(), request.headers.get("content-length", "0")
+    too_large = Refused(413, "BodyTooLarge", "a body is limited to 4 MiB")
+    if len(announced) > 9 or int(announced) > MAX_BODY_BYTES:
+        raise too_large
+    async for chunk in request.stream():
+        text += chunk
+        if len(text) > MAX_BODY_BYTES:
+            raise too_large
+    try:
+        value = msgspec.json.decode(text or b"{}")
+        _check_depth(value)
+        return msgspec.convert(value, kind)
+    except RecursionError:
+        raise Refused(400, "BodyTooDeep", f"a body is limited to {MAX_DEPTH} levels") from None
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        place = str(error).rpartition(" - at ")[2] if " - at " in str(error) else "its top"
+        raise Refused(
+            400, "BodyInvalid", f"the body is not what this route takes, at {place}"
+        ) from None
+
+
+def _check_depth(value: Any) -> None:
+    level = [value]
+    for _ in range(MAX_DEPTH + 1):
+        containers = (each for each in level if isinstance(each, dict | list))
+        level = [
+            v for each in containers for v in (each.values() if isinstance(each, dict) else each)
+        ]
+    if level:
+        raise RecursionError

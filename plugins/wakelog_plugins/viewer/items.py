@@ -1,0 +1,87 @@
+"""What the viewer draws: the fold's calls, and the events in them, without their payloads."""
+
+import functools
+from collections.abc import Iterator
+from datetime import datetime
+
+from wakelog.plugin import (
+    DETAIL_KINDS,
+    CallFold,
+    CallNode,
+    JsonObject,
+    decode_lines,
+    object_at,
+    phase_of,
+    state_after,
+)
+
+_SAID = """
+    binding condition_ref selected_ref target_node_id approval_ref budget_kind interaction_ref
+    trigger_ref effect_status runtime_error_code
+""".split()  # noqa: SIM905
+
+
+class Items:
+    """For one segment. An item's `index` is its event's; `call` is that of its call's start."""
+
+    def __init__(self, header: JsonObject, *, with_events: bool = False) -> None:
+        self._fold, self._with_events = CallFold(header), with_events
+
+    def of(self, chunk: bytes) -> Iterator[JsonObject]:
+        for event, line in zip(decode_lines(chunk), chunk.splitlines(), strict=True):
+            call, phase = self._fold.add(event), phase_of(event)
+            item = {"index": event["sequence_index"], "at": _milliseconds(event), "call": call.id}
+            if call.start is event:
+                item |= {"type": "start", "parent": call.parent_id, "target": call.target_ref}
+                item |= _of_start(event.get("payload", {}))
+            if call.end is event:
+                item |= {"ends": True, **_of_end(call, call.end or {})}
+            elif call.start is not event:
+                item |= _of_event(event, is_detail=event["kind"] in DETAIL_KINDS and not phase)
+            if phase:
+                item["phase"] = phase
+            if b"[redacted" in line or b'"redaction_failed"' in line:
+                item["redacted"] = True
+            yield item | {"event": event} if self._with_events else item
+
+
+def _of_start(payload: JsonObject) -> JsonObject:
+    keys = ("tool_version", "effect_id", "read_only", "identical_invocation_number", "observed")
+    return {key: payload[key] for key in keys if key in payload}
+
+
+def _of_end(call: CallNode, event: JsonObject) -> JsonObject:
+    payload = event.get("payload", {})
+    keys = ("runtime_error_code", "failure_family", "effect_state", "result_origin", "usage")
+    facts: JsonObject = {"outcome": call.outcome, "microseconds": call.duration_us}
+    if state := state_after(event["kind"], payload):
+        facts |= {"state": state, "reason": payload.get("reason") or payload.get("code")}
+    return facts | {key: payload[key] for key in keys if key in payload}
+
+
+def _of_event(event: JsonObject, *, is_detail: bool) -> JsonObject:
+    payload = event.get("payload", {})
+    said = [str(payload[key]) for key in _SAID if key in payload]
+    evidence = object_at(payload, "evidence")
+    if (decision := evidence.get("scorer_decision")) is not None:
+        said.append(f"scored {decision}")
+    item = {
+        "type": "event",
+        "kind": event["kind"],
+        "said": " ".join(said)[:200],
+        "detail": is_detail,
+    }
+    if evidence.get("passed") is False:
+        item["failed"] = True
+    if event["kind"] == "provider_cost_recorded":
+        item |= {key: payload.get(key) for key in ("cost_micros", "currency")} | {"detail": True}
+    return item
+
+
+def _milliseconds(event: JsonObject) -> int:
+    return _parsed(event["observed_at"]) if "observed_at" in event else event["sequence_index"]
+
+
+@functools.lru_cache(maxsize=64)
+def _parsed(timestamp: str) -> int:
+    return round(datetime.fromisoformat(timestamp).timestamp() * 1000)
