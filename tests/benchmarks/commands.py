@@ -26,16 +26,20 @@ def commands(events):
     for name, rest in {
         "inspect": "last",
         "export": "last --out trace.json",
+        "export --format otel": "last --out spans.json",
+        "audit": "--trace last",
         "import": "trace.json --store second.sqlite",
         "trace archive": "--apply --destination old.sqlite",
     }.items():
         yield name, f"{name} {rest}".split()
+    yield "json.load of the export", None
 
 
 def measured(arguments):
     started = time.perf_counter()
     with Path("out").open("wb") as out:
-        command = [sys.executable, "-m", "wakelog", *arguments]
+        floor = ["-c", "import json; json.load(open('trace.json'))"]
+        command = [sys.executable, *(["-m", "wakelog", *arguments] if arguments else floor)]
         process = subprocess.Popen(command, stdout=out, stderr=subprocess.DEVNULL)
         _, status, usage = os.wait4(process.pid, 0)
     assert status == 0, arguments

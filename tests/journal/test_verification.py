@@ -40,7 +40,7 @@ def sealed():
 
 
 COLUMNS = {
-    "batches": "body body body digest first_index end_index segment",
+    "batches": "body body body digest first_index end_index",
     "segments": "header run_id number segment_id start_index started_at imported state ended_at",
 }
 
@@ -77,12 +77,12 @@ def test_verify_names_the_first_bad_run_and_position(sql, runs):
 
 
 def drop_tail(sql, pipeline):
-    sql("DELETE FROM batches WHERE segment = 1 AND first_index >= 2")
+    sql("DELETE FROM batches WHERE id >> 32 = 1 AND first_index >= 2")
     sql("UPDATE segments SET state = 'interrupted', ended_at = NULL WHERE id = 1")
 
 
 def drop_segment(sql, pipeline, position=3):
-    sql("DELETE FROM batches WHERE segment = ?", (position,))
+    sql("DELETE FROM batches WHERE id >> 32 = ?", (position,))
     sql("DELETE FROM segments WHERE id = ?", (position,))
 
 

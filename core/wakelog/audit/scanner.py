@@ -15,6 +15,7 @@ from wakelog.plugin import loading
 from wakelog.settings import Settings
 
 _RULE = re.compile(r"\[redacted:([a-z0-9_]+)")
+_USERS_KEYS = ("arguments", "result", "metadata", "evidence", "subject", "attributes", "message")
 _FAILURE = "redaction_failed"
 
 
@@ -39,8 +40,11 @@ class Scanner:
         self._pseudonyms = Pseudonyms(os.urandom(32), "audit")
 
     def in_payloads(self, payloads: list[JsonObject]) -> Iterator[Match]:
-        """What any policy would change on import."""
-        return _matches(payloads, self._imported(self._all, payloads))
+        """Added policies are shown what the recorder shows them: the user's part."""
+        yield from _matches(payloads, self._imported(self._default, payloads))
+        if self._all is not self._default:
+            parts = [{key: each[key] for key in _USERS_KEYS if key in each} for each in payloads]
+            yield from _matches(parts, self._imported(self._all, parts))
 
     def in_values(self, values: list[Any]) -> Iterator[Match]:
         """For ids, names and declarations, which only `default` may change."""

@@ -2,7 +2,6 @@
 
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
 from typing import TYPE_CHECKING, TypeAlias
 
 from wakelog.errors import StorageError
@@ -50,8 +49,10 @@ class Barrier:
     def settle(self, error: StorageError | None) -> None:
         if not self._settled:
             self.error = error
-            with suppress(RuntimeError):  # The waiter's loop has closed.
+            try:  # noqa: SIM105
                 self._notify()
+            except RuntimeError:  # The waiter's loop has closed.
+                pass
             self._settled = True
 
 

@@ -1,12 +1,13 @@
 """The chain, on one batch of one run: filter, redact, number, observe, and pack for the store."""
 
-from collections.abc import Callable, Sequence
+import functools
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from wakelog.bus import numbering
 from wakelog.bus.buffer import CAPACITY, Buffer
-from wakelog.bus.drafts import Draft
+from wakelog.bus.drafts import Draft, Target
 from wakelog.bus.redaction import Redaction
 from wakelog.bus.sites import Sites
 from wakelog.journal import rows
@@ -32,21 +33,31 @@ class Chain:
         self.redaction = Redaction(policies)
         self.sites = Sites(root, self.redaction.name)
         self._observers = observers
+        self.keeps_detail = functools.lru_cache(maxsize=4096)(self._keeps_detail)
 
-    def advance(self, buffer: Buffer) -> None:
-        """Turn a buffer's drafts into its next unwritten batch."""
-        drafts = buffer.drafts[:]
-        kept = self._filter(drafts, buffer.run) if buffer.has_detail else drafts
-        if buffer.ended or not kept:
-            del buffer.drafts[: len(drafts)]
-            return
-        data = b"\n".join([*[draft.data for draft in kept if draft.data is not None], b""])
-        redacted = self.redaction.recorded(data, buffer.pseudonyms)
-        text, count = numbering.number(kept, redacted, buffer, self.sites)
-        batch = pack(buffer.segment, text, buffer.next_index, count, buffer.head)
-        if buffer.abandoned:
-            batch = Batch(batch.segment, batch.row, "interrupted")
-        taken = len(drafts)
+    def advance(self, buffers: Iterable[Buffer]) -> None:
+        """Turn each buffer's drafts into its next unwritten batch. One pass screens them all."""
+        taken = []
+        for buffer in buffers:
+            drafts = buffer.drafts[:]
+            kept = self._filter(drafts, buffer.run) if buffer.has_detail else drafts
+            if buffer.ended or not kept:
+                del buffer.drafts[: len(drafts)]
+            else:
+                data = b"\n".join([*[each.data for each in kept if each.data is not None], b""])
+                taken.append((buffer, len(drafts), kept, data))
+        is_clean = len(taken) > 1 and not self.redaction.has_work(b"".join([t[3] for t in taken]))
+        for buffer, count, kept, data in taken:
+            redacted = data if is_clean else self.redaction.recorded(data, buffer.pseudonyms)
+            self._number(buffer, count, kept, redacted)
+
+    def _number(self, buffer: Buffer, taken: int, kept: list[Draft], data: bytes) -> None:
+        text, count = numbering.number(kept, data, buffer, self.sites)
+        if kept[count - 1].kind == "run_completed":
+            batch = pack(buffer.segment, text, buffer.next_index, count, buffer.head)
+        else:
+            row = rows.pack(text, buffer.next_index, buffer.next_index + count, buffer.head)
+            batch = Batch(buffer.segment, row, "interrupted" if buffer.abandoned else "recording")
         tickets = [each.ticket for each in kept if each.ticket] if buffer.has_tickets else []
         # No call stands between these lines, so no signal handler can run between them.
         del buffer.drafts[:taken]
@@ -55,7 +66,8 @@ class Chain:
         buffer.ended = batch.state != "recording"
         buffer.unwritten += [batch]
         buffer.tickets += tickets
-        self.observe(text)
+        if self._observers:
+            self.observe(text)
 
     def observe(self, text: bytes) -> None:
         """Each observer decodes its own copy of the very text that the store gets."""
@@ -71,6 +83,16 @@ class Chain:
                 observer.hooks.wakelog_close()
             except Exception as error:
                 observer.report_once(error, "nothing else is affected")
+
+    def _keeps_detail(self, owner: Target, level: str, is_entry: bool) -> bool:
+        """Asks the filter of this level alone, whose answer depends on nothing else."""
+        from wakelog.plugin import Detail
+
+        details = [Detail(kind, owner.ref, "success") for kind in DETAIL_KINDS]
+        entry_ref = owner.ref if is_entry else ""
+        return bool(
+            self._filters(level)[0].hooks.wakelog_filter(details=details, entry_ref=entry_ref)
+        )
 
     def _filter(self, drafts: list[Draft], run: JsonObject) -> list[Draft]:
         candidates = [draft for draft in drafts if draft.kind in DETAIL_KINDS]

@@ -40,7 +40,7 @@ class Redaction:
     def _all_hints(self) -> tuple[str, ...]:
         return (*(hint for each in self.policies for hint in each.gate.patterns), *reserved.HINTS)
 
-    def _has_work(self, text: bytes) -> bool:
+    def has_work(self, text: bytes) -> bool:
         """A program may load its secrets into the environment after Wakelog has started."""
         if _variables() != self._variables:
             variables = dict(_variables())
@@ -62,14 +62,14 @@ class Redaction:
     def _identities(self, values: list[JsonObject]) -> list[JsonObject]:
         """Their markers have no pseudonym, so that a name is the same in every run."""
         text = jsontext.encode_lines(values)
-        if not self._has_work(text):
+        if not self.has_work(text):
             return values
         scrubbed = self.policies[0].apply(text, lambda _: "", same_keys=False)
         return values if scrubbed == text else jsontext.decode_lines(scrubbed)
 
     def recorded(self, text: bytes, pseudonyms: Pseudonyms) -> bytes:
         """Drafts' user data, as JSON Lines: scrubbed, conforming, and not too large."""
-        if not self._has_work(text):
+        if not self.has_work(text):
             return text
         passed = self._any_work if len(self.policies) == 1 else None
         try:
@@ -94,7 +94,7 @@ class Redaction:
 
     def imported(self, events: list[JsonObject], pseudonyms: Pseudonyms) -> list[JsonObject]:
         """Whole events. Those that no policy changes come back as the same objects."""
-        if not self._has_work(jsontext.encode_lines(events)) and len(self.policies) == 1:
+        if not self.has_work(jsontext.encode_lines(events)) and len(self.policies) == 1:
             return events
         events = self._with_identities_scrubbed(events)
         text = jsontext.encode_lines([part for event in events for part in _user_data(event)])

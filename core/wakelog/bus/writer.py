@@ -4,6 +4,7 @@ A thread that finds the writer free commits by itself, which saves two thread sw
 others queue for the background thread, which also syncs whatever has waited for a tick.
 """
 
+import operator
 import os
 import queue
 import sys
@@ -15,18 +16,21 @@ from contextlib import contextmanager, suppress
 from wakelog.bus.barrier import Barrier
 from wakelog.bus.buffer import Buffer
 from wakelog.bus.chain import Chain
-from wakelog.bus.drafts import IN_HOOK, current
+from wakelog.bus.drafts import IN_HOOK, Ticket, current
 from wakelog.bus.quota import Quota
 from wakelog.errors import StorageError
 from wakelog.forking import pause_around_forks
 from wakelog.journal import killswitch
-from wakelog.journal.store import Store
+from wakelog.journal.store import Batch, Store
 
 _TICK_SECONDS = 0.05
 _GRACE_SECONDS = 0.02  # A busy caller's own commit does the tick's work more cheaply.
+_GATHER_SECONDS = 0.005
+_NAP_SECONDS = 0.0002
 _IDLE_SECONDS = 1.0
 _RETRY_SECONDS = 2.0
 _FRAMES_FOR_A_COMMIT = 200
+_CLAIM = operator.attrgetter("claim")
 
 
 class Writer:
@@ -44,6 +48,7 @@ class Writer:
         self._unsynced: set[Buffer] = set()
         self.attempts: set[object] = set()  # At effects: the store must stay alive for them.
         self._waiting: list[Barrier] = []
+        self._crowd = 0  # How many barriers the last commit had, and how many had come by its end.
         self._wakeups: queue.SimpleQueue[None] = queue.SimpleQueue()
         self._tick_at = self._retry_at = time.monotonic() + _TICK_SECONDS
         self._thread_lock = threading.RLock()
@@ -63,7 +68,7 @@ class Writer:
 
     def commit_or_queue(self, barrier: Barrier) -> bool:
         """Returns whether the caller may wait for the barrier to settle."""
-        if self._committer is not None or self._waiting or not _has_stack_room():
+        if self._committer is not None or self._waiting or self._crowd > 2 or not _has_stack_room():
             return self.queue(barrier)
         try:
             self._waiting.append(barrier)
@@ -108,10 +113,12 @@ class Writer:
                 if (now := time.monotonic()) >= self._tick_at:
                     self._tick_at = now + _TICK_SECONDS
                     due = [*due, *self._unsynced, *self._behind(failed=False)]
-                buffers = dict.fromkeys([*due, *[barrier.buffer for barrier in barriers]])
-                sync = bool(due) or any(barrier.sync for barrier in barriers)
-                write = sync or any(barrier.write for barrier in barriers)
+                buffers, write, sync = dict.fromkeys(due), bool(due), bool(due)
+                for barrier in barriers:
+                    buffers[barrier.buffer] = None
+                    write, sync = write or barrier.write, sync or barrier.sync
                 errors = self._persist(buffers, write, sync)
+                self._crowd = len(self._waiting)
                 for barrier in barriers:
                     barrier.settle(errors.get(barrier.buffer))
                 del self._waiting[: len(barriers)]
@@ -123,13 +130,15 @@ class Writer:
         self, buffers: Collection[Buffer], write: bool, sync: bool
     ) -> dict[Buffer, StorageError]:
         try:
+            self._chain.advance(buffers)
+            batches: list[Batch] = []
+            tickets: list[Ticket] = []
             for buffer in buffers:
-                self._chain.advance(buffer)
-            batches = [batch for buffer in buffers for batch in buffer.unwritten]
+                batches += buffer.unwritten
+                tickets += buffer.tickets
             if not (write and batches) and not (sync and self._unsynced):
                 return {}
-            tickets = [ticket for buffer in buffers for ticket in buffer.tickets]
-            claims = [*[each.claim for each in tickets], killswitch.PROBE] if batches else []
+            claims = [*map(_CLAIM, tickets), killswitch.PROBE] if batches else []
             receipt = self._store.append(batches, claims, sync=sync)
         except BaseException as error:
             if _is_interrupt(error):
@@ -175,11 +184,12 @@ class Writer:
             self._commit()
 
     def _ensure_thread(self) -> bool:
-        with self._thread_lock, suppress(RuntimeError):  # None can start during shutdown.
+        with self._thread_lock:
             if self._thread is None:
                 thread = threading.Thread(target=self._serve, name="wakelog-writer", daemon=True)
-                thread.start()
-                self._thread = thread
+                with suppress(RuntimeError):  # None can start during shutdown.
+                    thread.start()
+                    self._thread = thread
         return self._thread is not None
 
     def _serve(self) -> None:
@@ -191,6 +201,7 @@ class Writer:
                 woken = True
             now = time.monotonic()
             if (woken and self._waiting) or now >= self._tick_at + _GRACE_SECONDS:
+                self._gather(now + _GATHER_SECONDS)
                 self._commit()
             if now >= self._retry_at and (failed := self._behind(failed=True)):
                 self._commit(failed)
@@ -201,6 +212,14 @@ class Writer:
                 elif now > busy_at + _IDLE_SECONDS:
                     self._thread = None
                     return
+
+    def _gather(self, deadline: float) -> None:
+        """While more keep coming, let them. Else each call that frees the GIL would be a switch."""
+        count = 0
+        while count < (count := len(self._waiting)) < self._crowd and time.monotonic() < deadline:
+            time.sleep(_NAP_SECONDS)
+        while not self._wakeups.empty():
+            self._wakeups.get()
 
     def _behind(self, *, failed: bool) -> list[Buffer]:
         """Failed runs are retried apart, so that they cannot drag the others down."""

@@ -12,26 +12,27 @@ import click
 from wakelog.cli import terminal
 from wakelog.errors import SettingsError, WakelogError
 
+# Each one's place in `wakelog.cli`, and its line of help, which spares importing it for that.
 _COMMANDS = {
-    "run": "wakelog.cli.run:run",
-    "runs": "wakelog.cli.runs:runs",
-    "inspect": "wakelog.cli.inspect:inspect",
-    "export": "wakelog.cli.export:export",
-    "diff": "wakelog.cli.diff:diff",
-    "import": "wakelog.cli.importing:import_",
-    "trace": "wakelog.cli.trace:trace",
-    "cursors": "wakelog.cli.cursors:cursors",
-    "redact": "wakelog.cli.redact:redact",
-    "audit": "wakelog.cli.audit:audit",
-    "program": "wakelog.cli.program:program",
-    "publish": "wakelog.cli.publish:publish",
-    "replay": "wakelog.cli.evidence:replay",
-    "pseudonym": "wakelog.cli.evidence:pseudonym",
-    "effects": "wakelog.cli.effects:effects",
-    "approve": "wakelog.cli.governing:approve",
-    "reject": "wakelog.cli.governing:reject",
-    "kill": "wakelog.cli.governing:kill",
-    "plugins": "wakelog.cli.plugins:plugins",
+    "run": ("run:run", "Record a Python program as one run."),
+    "runs": ("runs:runs", "List the runs in the journal."),
+    "inspect": ("inspect:inspect", "Show a run as a tree of calls."),
+    "diff": ("diff:diff", "Show where two runs first part."),
+    "export": ("export:export", "Write a run in another format."),
+    "import": ("importing:import_", "Bring in traces, OTLP/JSON or a journal."),
+    "trace": ("trace:trace", "Read pages; archive, verify or seal the journal."),
+    "cursors": ("cursors:cursors", "Show how far each destination lags."),
+    "effects": ("effects:effects", "List and resolve effects in doubt."),
+    "approve": ("governing:approve", "Approve what a paused run waits for."),
+    "reject": ("governing:reject", "Reject what a paused run waits for."),
+    "kill": ("governing:kill", "Stop a run, or all of them."),
+    "audit": ("audit:audit", "Check a run's trace, evidence and leaks."),
+    "program": ("program:program", "Write a run's program descriptor."),
+    "publish": ("publish:publish", "Bundle every attempt at a job."),
+    "replay": ("evidence:replay", "Run a scorer on a run's evidence."),
+    "pseudonym": ("evidence:pseudonym", "Print what stands for a value in a run."),
+    "redact": ("redact:redact", "Try the policies on JSON Lines."),
+    "plugins": ("plugins:plugins", "List what is installed and what is active."),
 }
 
 
@@ -39,14 +40,23 @@ class _Commands(click.Group):
     """Imports a command only when it is asked for. Plugins add to the built-in ones."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        from wakelog.plugin import loading
+        from importlib.metadata import entry_points
 
-        added = {entry_point.name for entry_point in loading.installed("commands")}
-        return [*_COMMANDS, *sorted(added - _COMMANDS.keys())]
+        return [
+            *_COMMANDS,
+            *sorted(entry_points(group="wakelog.commands").names - _COMMANDS.keys()),
+        ]
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        names = self.list_commands(ctx)
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, help) for name, (_, help) in _COMMANDS.items()])
+        with formatter.section("From plugins, each with its own --help"):
+            formatter.write_text(", ".join(names[len(_COMMANDS) :]))
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name in _COMMANDS:
-            command: click.Command = pkgutil.resolve_name(_COMMANDS[cmd_name])
+            command: click.Command = pkgutil.resolve_name(f"wakelog.cli.{_COMMANDS[cmd_name][0]}")
             return command
         if cmd_name not in self.list_commands(ctx):
             return None

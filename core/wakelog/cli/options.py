@@ -8,15 +8,14 @@ from typing import BinaryIO
 
 import click
 
+import wakelog
 from wakelog import settings
 from wakelog.cli import terminal
 from wakelog.errors import NotFound
 from wakelog.files import replaced_when_complete
 from wakelog.journal.opening import open_journal
 from wakelog.journal.reader import Journal
-from wakelog.reading.files import open_trace_file
 from wakelog.reading.trace import Trace
-from wakelog.recording.pipeline import Pipeline
 
 store_option = click.option(
     "--store", metavar="PATH|URL", help="The journal. Default: .wakelog/traces.sqlite."
@@ -41,10 +40,10 @@ def writable_journal(store: str | None, *, create: bool = False) -> Journal:
     return Journal(loading.open_store(settings_here(store), read_only=False))
 
 
-def operating(store: str | None) -> Pipeline:
+def operating(store: str | None) -> "wakelog.Pipeline":
     """For an operator's command, on a journal that exists."""
     open_journal(store).close()
-    return Pipeline(store=store)
+    return wakelog.Pipeline(store=store)
 
 
 def store_of(context: click.Context) -> str | None:
@@ -57,6 +56,8 @@ def store_of(context: click.Context) -> str | None:
 def opened_trace(name: str, store: str | None, segment: int | None = None) -> Iterator[Trace]:
     with terminal.progress(f"Reading {name}") as progress:
         if os.path.exists(name) and not os.path.isdir(name):  # noqa: PTH110, PTH112
+            from wakelog.reading.files import open_trace_file
+
             with open_trace_file(name, progress) as file:
                 trace = Trace([file])
                 yield trace if segment is None else trace.only(segment)

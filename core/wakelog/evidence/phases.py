@@ -9,7 +9,6 @@ from typing import Any
 from wakelog.bus.barrier import Barrier
 from wakelog.bus.drafts import Call
 from wakelog.errors import SettingsError
-from wakelog.governance.governor import governors
 from wakelog.governance.terms import Job
 from wakelog.model.jsontext import JsonObject
 from wakelog.recording import context, failures
@@ -160,18 +159,19 @@ def note_envelope(block: Call, job: Job, tenant: str | None) -> None:
     note_phase(block, "trigger_event_accepted", "job_envelope", facts, fields)
 
 
-def of_tool_call(call: ToolCall, contract: Contract) -> JsonObject | None:
+def of_tool_call(call: ToolCall, contract: Contract, is_in_job: bool) -> JsonObject | None:
     """None outside a job and a checkpoint, if the tool declares nothing: its event says all."""
     bound = _bound(call)
-    declared = {
+    if not (bound or is_in_job or contract.authority or contract.expects or contract.timeout):
+        return None
+    call.observed = bound
+    return {
+        "phase": "tool_call",
+        **bound,
         "authority": contract.authority,
         "expected_postcondition": contract.expects,
         "timeout_ms": None if contract.timeout is None else round(contract.timeout * 1000),
     }
-    if not (bound or any(declared.values()) or any(each.terms.job for each in governors(call))):
-        return None
-    call.observed = bound
-    return {"phase": "tool_call", **bound, **declared}
 
 
 def of_outcome(call: ToolCall, result: Any, error: BaseException | None) -> JsonObject:

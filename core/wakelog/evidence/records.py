@@ -30,7 +30,7 @@ def phase_of(event: JsonObject) -> str | None:
     return phase if claimed == phase else None
 
 
-def records(events: Iterable[JsonObject]) -> Iterator[JsonObject]:
+def evidence_records(events: Iterable[JsonObject]) -> Iterator[JsonObject]:
     """A tool call's record waits for its `result`, but not behind more than 1,000 others."""
     projection, waiting = _Projection(), deque[JsonObject]()
     for event in events:

@@ -8,7 +8,7 @@ from typing import Any
 from wakelog.bus.barrier import Barrier
 from wakelog.bus.drafts import recording_suspended
 from wakelog.evidence.phases import Values, hidden, hidden_members, note_phase
-from wakelog.evidence.records import records
+from wakelog.evidence.records import evidence_records
 from wakelog.model import jsontext
 from wakelog.model.fields import object_at
 from wakelog.model.jsontext import JsonObject
@@ -30,7 +30,7 @@ def conclude(*, identifiers: Values = None, state: Any = None, scorer: Scorer | 
         return None
     Barrier(call.buffer, sync=False).wait()
     call.buffer.raise_if_failed()
-    evidence = list(records(call.run.pipeline.journal.events(call.run.id)))
+    evidence = list(evidence_records(call.run.pipeline.journal.events(call.run.id)))
     fields = {
         "identifiers": hidden_members(call, identifiers),
         "state_digest": hidden(call, state),
@@ -56,8 +56,8 @@ class Replay:
 
 def replay(trace: Trace, scorer: Scorer) -> Iterator[Replay]:
     """For each recorded decision: what `scorer` decides on the very same evidence."""
-    for terminal in [each for each in records(trace.events()) if each.get("scorer")]:
-        evidence = list(records(_through(trace, terminal.get("scored_through", -1))))
+    for terminal in [each for each in evidence_records(trace.events()) if each.get("scorer")]:
+        evidence = list(evidence_records(_through(trace, terminal.get("scored_through", -1))))
         decision, _ = as_json(_decision(scorer, evidence), Pseudonyms(b"", ""))
         yield Replay(terminal["sequence"], terminal.get("scorer_decision"), decision)
 

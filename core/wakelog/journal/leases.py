@@ -4,7 +4,7 @@ from wakelog.journal import entries
 from wakelog.journal.store import Store
 
 
-def take(store: Store, name: str) -> bool:
+def take_lease(store: Store, name: str) -> bool:
     """Whether this store holds the lease now. It keeps it until it is closed."""
     own, held = store.identity().encode(), entries.fetch(store, entries.LEASE + name)
     if held == own or (held is not None and store.is_alive(held.decode())):

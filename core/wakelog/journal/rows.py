@@ -11,6 +11,7 @@ from wakelog.model import jsontext
 from wakelog.model.jsontext import JsonObject
 
 _COMPRESS_FROM_BYTES = 1024
+_SMALL_BYTES = 4096  # Below this, building a table of codes takes longer than all the rest.
 _ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 
 
@@ -19,6 +20,7 @@ class _Codecs(threading.local):
 
     def __init__(self) -> None:
         self.compress = zstandard.ZstdCompressor(level=1).compress
+        self.compress_small = zstandard.ZstdCompressor(level=-1).compress
         self.decompress = zstandard.ZstdDecompressor().decompress
 
 
@@ -35,7 +37,9 @@ def chain_start(segment: Segment) -> bytes:
 def pack(text: bytes, first_index: int, end_index: int, previous: bytes) -> Row:
     """The row of some events, given as JSON Lines, after the row whose digest is `previous`."""
     body = text
-    if len(text) >= _COMPRESS_FROM_BYTES:
+    if _COMPRESS_FROM_BYTES <= len(text) < _SMALL_BYTES:
+        body = _codecs.compress_small(text)
+    elif len(text) >= _SMALL_BYTES:
         body = bytes(memoryview(_codecs.compress(text)))  # A copy, without the spare room.
     return Row(first_index, end_index, body, _link(previous, first_index, end_index, body))
 

@@ -1,5 +1,6 @@
 """Headers, identities, times and states of a trace."""
 
+import functools
 import time
 import uuid
 from typing import Literal, TypeAlias, get_args
@@ -57,7 +58,12 @@ def id_prefix(kind: Literal["event", "span"], run: JsonObject) -> str:
 
 def timestamp(milliseconds: int) -> str:
     seconds, rest = divmod(milliseconds, 1000)
-    return f"{time.strftime('%Y-%m-%dT%H:%M:%S', time.gmtime(seconds))}.{rest:03}Z"
+    return f"{_second(seconds)}.{rest:03}Z"
+
+
+@functools.lru_cache(maxsize=4)
+def _second(seconds: int) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(seconds))
 
 
 def state_after(kind: str, payload: JsonObject) -> State | None:

@@ -16,7 +16,7 @@ T = TypeVar("T")
 
 def bind(name: str, value: T) -> T:
     """Record that `name` was given a value of this type, and return the value."""
-    if call := recording_call():
+    if call := _detailed_call():
         data = {
             "binding": name,
             "value_ref": f"value:{name}",
@@ -29,7 +29,7 @@ def bind(name: str, value: T) -> T:
 def branch(name: str, condition: object) -> bool:
     """Record which way the condition `name` went, and return its truth."""
     result = bool(condition)
-    if call := recording_call():
+    if call := _detailed_call():
         facts = {"condition_result": result, "selected_edge_role": "true" if result else "false"}
         data = {"condition_ref": f"value:{name}"}
         draft_detail(call, "branch_evaluated", data, facts, source_of(sys._getframe(1)))
@@ -72,10 +72,21 @@ async def _turns_async(name: str, items: AsyncIterable[T], source: Source) -> As
 
 
 def _draft_turn(name: str, turn: int, goes_on: bool, source: Source) -> None:
-    if call := recording_call():
+    if call := _detailed_call():
         role = "loop_next" if goes_on else "loop_exit"
         facts = {"condition_result": goes_on, "selected_edge_role": role, "iteration_index": turn}
         draft_detail(call, "loop_evaluated", {"condition_ref": f"value:{name}"}, facts, source)
+
+
+def _detailed_call() -> Call | None:
+    """None also where the run's level of detail would drop all of it anyway."""
+    call = recording_call()
+    return (
+        call
+        if call
+        and call.run.pipeline.chain.keeps_detail(call.target, call.run.detail, call.parent is None)
+        else None
+    )
 
 
 def draft_detail(

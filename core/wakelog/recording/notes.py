@@ -40,8 +40,9 @@ def ancestry(call: Call | None) -> Iterator[Call]:
 
 def memory_of(call: Call, kind: str) -> dict[Any, Any]:
     """What is remembered for as long as the nearest call of this kind lasts, or else the run."""
-    owner = next(c for c in ancestry(call) if c.parent is None or c.target.ref.startswith(kind))
-    with call.run.lock:
-        if owner.memory is None:
-            owner.memory = {}
-        return owner.memory
+    while call.parent is not None and not call.target.ref.startswith(kind):
+        call = call.parent
+    if call.memory is None:
+        with call.run.lock:
+            call.memory = {} if call.memory is None else call.memory
+    return call.memory

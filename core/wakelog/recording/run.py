@@ -94,7 +94,8 @@ class Run:
         buffer, resumed = self._open_segment(name, terms, trace.timestamp(int(now * 1000)))
         self.root = root = Call(self, buffer, target(buffer.run["entry_ref"]), None, None, now)
         data = None if terms.metadata is None else snapshot({"metadata": terms.metadata}, buffer)
-        filters = pipeline.filters(buffer.run.get("pure_function_detail", "full"))
+        self.detail = buffer.run.get("pure_function_detail", "full")
+        filters = pipeline.filters(self.detail)
         first = next(pipeline.journal.events(self.id)).get("payload") if resumed else None
         service, scrub = pipeline.settings.project.name, pipeline.chain.sites.name
         self.otel = start_facts(service, scrub, object_at(first, "otel") if resumed else None)

@@ -57,8 +57,8 @@ def snapshot(members: JsonObject, buffer: Buffer) -> bytes:
 
 def pseudonym_of(value: Any, pseudonyms: Pseudonyms) -> str | None:
     """None if a part of the value cannot be read: different values would then look equal."""
-    if type(value) is str:
-        return pseudonyms(value)
+    if type(value) is str or (type(value) is int and value.bit_length() < 64):
+        return pseudonyms.of_bytes(jsontext.encode(value))
     copy, is_complete = as_json(value, pseudonyms)
     return pseudonyms(copy) if is_complete else None
 

@@ -101,15 +101,20 @@ class ToolRecorder(Recorder):
         """None if the run has ended."""
         buffer, run = parent.buffer, parent.run
         call = ToolCall(run, buffer, self._target, parent, parent.agent, time.time(), lone=lone)
-        above = [each for each in ancestry(parent) if isinstance(each, ToolCall)]
-        call.read_only = self._contract.read_only or any(each.reads_back for each in above)
+        call.read_only, is_guarded, is_in_job = self._contract.read_only, bool(scope), False
+        for each in ancestry(parent):
+            if isinstance(each, ToolCall):
+                call.read_only |= each.reads_back
+                is_guarded |= each.attempt is not None
+            elif each.governor and each.governor.terms.job:
+                is_in_job = True
         data: JsonObject = {"parameters": described(values, buffer)}
         facts, ticket = repeat_facts(call, data["parameters"]), None
         if self._arguments.captures:
             data["arguments"] = copied(self._arguments.chosen(values), buffer)
         if call.read_only:
             facts["read_only"] = True
-        if evidence := phases.of_tool_call(call, self._contract):
+        if evidence := phases.of_tool_call(call, self._contract, is_in_job):
             data["evidence"] = evidence
         if self._guard and scope:
             call.attempt = self._guard.attempt(call, scope)
@@ -118,7 +123,7 @@ class ToolRecorder(Recorder):
         with run.lock:
             if not run.open:
                 return None
-            if not (call.read_only or call.attempt or any(each.attempt for each in above)):
+            if not (call.read_only or is_guarded):
                 run.repeatable_effects += 1
             draft = Draft("call_started", call.started_at, call, text, facts, None, ticket)
             buffer.drafts.append(draft)

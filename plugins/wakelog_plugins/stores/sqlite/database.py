@@ -97,10 +97,12 @@ class Database:
 
     def _current(self) -> sqlite3.Connection:
         """SQLite would go on using a deleted or replaced file, which nobody would ever read."""
-        with suppress(OSError):
-            if self._connection is not None and os.stat(self._name).st_ino == self._inode:  # noqa: PTH116
-                return self._connection
         if self._connection is not None:
+            try:
+                if os.stat(self._name).st_ino == self._inode:  # noqa: PTH116
+                    return self._connection
+            except OSError:
+                pass
             self.close()
             self._when_replaced()
         return self._connect()

@@ -22,16 +22,16 @@ MIGRATIONS: list[tuple[str, ...]] = [
             state TEXT NOT NULL,
             ended_at TEXT,
             owner TEXT,
+            counted_bytes INTEGER NOT NULL,
             UNIQUE (run_id, number)
         )""",
+        # The id is the segment's, times 2**32, plus its events so far. So no index is needed.
         """CREATE TABLE batches (
-            id INTEGER PRIMARY KEY,
-            segment INTEGER NOT NULL,
+            id INTEGER PRIMARY KEY CHECK (id > 0),
             first_index INTEGER NOT NULL,
             end_index INTEGER NOT NULL,
             digest BLOB NOT NULL,
-            body BLOB NOT NULL,
-            UNIQUE (segment, end_index)
+            body BLOB NOT NULL
         )""",
         "CREATE TABLE entries (name TEXT PRIMARY KEY, value BLOB NOT NULL) WITHOUT ROWID",
         "CREATE TABLE usage (stored_bytes INTEGER NOT NULL, commits INTEGER NOT NULL)",

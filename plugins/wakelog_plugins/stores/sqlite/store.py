@@ -19,31 +19,39 @@ from wakelog_plugins.stores.sqlite.owners import Owners
 _SEGMENTS_AT_ONCE = 1000
 _BYTES_AT_ONCE = 256 * 1024
 _RUNS_REMOVED_AT_ONCE = 100
+_COUNT_FROM_BYTES = 64 * 1024
 
-_END_INDEX = """coalesce(
-    (SELECT max(end_index) FROM batches WHERE segment = segments.id), start_index)"""
+_FIRST, _LAST = "(segments.id << 32)", "(segments.id << 32) + 0xFFFFFFFF"
+_OF_SEGMENT = f"batches.id BETWEEN {_FIRST} AND {_LAST}"
+_END_INDEX = f"""coalesce(
+    (SELECT end_index FROM batches WHERE {_OF_SEGMENT} ORDER BY id DESC LIMIT 1), start_index)"""
 _SEGMENTS = f"""
     SELECT id, owner, state, ended_at, {_END_INDEX},
         run_id, number, segment_id, CAST(header AS BLOB), start_index, started_at, imported
     FROM segments"""
-_SEGMENT_KEY = "(SELECT id FROM segments WHERE run_id = ? AND number = ?)"
 _ROWS = f"""
-    SELECT first_index, end_index, CAST(body AS BLOB), CAST(digest AS BLOB) FROM batches
-    WHERE segment = {_SEGMENT_KEY} AND end_index > ? ORDER BY end_index"""
+    SELECT first_index, end_index, CAST(body AS BLOB), CAST(digest AS BLOB) FROM segments, batches
+    WHERE run_id = ? AND number = ?
+        AND batches.id > {_FIRST} + min(max(? - start_index, 0), 0xFFFFFFFF)
+        AND batches.id <= {_LAST}
+    ORDER BY batches.id"""
 # The fence: a row goes in only where its segment ends, and only for that segment's owner.
 _APPEND = f"""
-    INSERT INTO batches (segment, first_index, end_index, digest, body)
-    SELECT id, ?, ?, ?, ? FROM segments
-    WHERE run_id = ? AND number = ? AND segment_id = ? AND {_END_INDEX} = ?
-        AND state = CASE WHEN imported THEN 'interrupted' ELSE 'recording' END AND owner IS ?"""
-_END = f"UPDATE segments SET state = ?, ended_at = ?, owner = NULL WHERE id = {_SEGMENT_KEY}"
+    INSERT OR IGNORE INTO batches VALUES (coalesce((
+        SELECT {_FIRST} + ?2 - start_index FROM segments
+        WHERE run_id = ?5 AND number = ?6 AND segment_id = ?7 AND owner IS ?8 AND {_END_INDEX} = ?1
+            AND state = CASE WHEN imported THEN 'interrupted' ELSE 'recording' END
+            AND ?2 - start_index <= 0xFFFFFFFF
+    ), 0), ?1, ?2, ?3, ?4)"""
+_END = "UPDATE segments SET state = ?, ended_at = ?, owner = NULL WHERE run_id = ? AND number = ?"
+_COUNT = "UPDATE segments SET counted_bytes = counted_bytes + ? WHERE run_id = ? AND number = ?"
 _ENTRY = "SELECT CAST(value AS BLOB) FROM entries WHERE name = ?"
 _ENTRIES = """
     SELECT name, CAST(value AS BLOB) FROM entries WHERE name >= ? AND name < ? || x'ff'
     ORDER BY name LIMIT ?"""
-_RUN_BYTES = """
-    SELECT coalesce(sum(length(body)), 0) FROM batches
-    WHERE segment IN (SELECT id FROM segments WHERE run_id = ?)"""
+_RUN_BYTES = f"""
+    SELECT coalesce(sum(length(body)), 0) FROM segments, batches
+    WHERE run_id = ? AND {_OF_SEGMENT}"""
 # The count gives an empty commit a page to write; without one it would not sync.
 _USAGE = "UPDATE usage SET stored_bytes = stored_bytes + ?, commits = commits + 1"
 _STORED_BYTES = "SELECT stored_bytes FROM usage"
@@ -52,7 +60,9 @@ _STORED_BYTES = "SELECT stored_bytes FROM usage"
 class SqliteStore:
     def __init__(self, path: Path, read_only: bool, busy_timeout_seconds: float) -> None:
         self._owners = Owners(path)
-        self._database = Database(path, read_only, busy_timeout_seconds, self._owners.release)
+        self._database = Database(path, read_only, busy_timeout_seconds, self._let_go)
+        # Bytes of open segments that `usage` lacks: counting each would write a page for each.
+        self._uncounted: dict[tuple[str, int], int] = {}
         pause_around_forks(self)
         if read_only:
             self._database.attempt(lambda _: None)
@@ -62,20 +72,28 @@ class SqliteStore:
     ) -> Receipt:
         def work(connection: sqlite3.Connection) -> Receipt:
             refused: set[str] = set()
-            added_bytes = 0
+            ended, uncounted, has_written = [], self._uncounted.copy(), False
             for batch in batches:
-                if batch.segment.run_id in refused:
+                segment = batch.segment
+                if segment.run_id in refused:
                     continue
                 if self._append(connection, batch):
-                    added_bytes += len(batch.row.body)
+                    key, has_written = (segment.run_id, segment.number), True
+                    uncounted[key] = uncounted.get(key, 0) + len(batch.row.body)
+                    if batch.state != "recording":
+                        ended.append(key)
                 elif not self._holds(connection, batch):
-                    refused.add(batch.segment.run_id)
+                    refused.add(segment.run_id)
             held = [_try(connection, claim, claim.run_id not in refused) for claim in claims]
-            if sync or added_bytes:
-                connection.execute(_USAGE, (added_bytes,))
-            return Receipt(
-                frozenset(refused), held, connection.execute(_STORED_BYTES).fetchone()[0]
-            )
+            due = list(uncounted) if sum(uncounted.values()) >= _COUNT_FROM_BYTES else ended
+            if due or (sync and not has_written):
+                counts = [(uncounted.pop(key, 0), *key) for key in due]
+                added = sum(each[0] for each in counts if connection.execute(_COUNT, each).rowcount)
+                connection.execute(_USAGE, (added,))
+            (counted,) = connection.execute(_STORED_BYTES).fetchone()
+            connection.execute("COMMIT")
+            self._uncounted = uncounted
+            return Receipt(frozenset(refused), held, counted + sum(uncounted.values()))
 
         return self._database.write(work, sync=sync)
 
@@ -86,7 +104,7 @@ class SqliteStore:
             return False
         key = (segment.run_id, segment.number)
         cells = (row.first_index, row.end_index, row.digest, row.body)
-        fence = (*key, segment.segment_id, row.first_index, owner)
+        fence = (*key, segment.segment_id, owner)
         if not connection.execute(_APPEND, cells + fence).rowcount:
             return False
         if batch.state != "recording":
@@ -107,15 +125,15 @@ class SqliteStore:
                 run,
             )
         connection.execute(
-            "INSERT INTO segments VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, NULL, ?)",
+            "INSERT INTO segments VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, NULL, ?, 0)",
             (*astuple(segment), "interrupted" if segment.imported else "recording", owner),
         )
         return True
 
     def _holds(self, connection: sqlite3.Connection, batch: Batch) -> bool:
-        query = f"SELECT digest FROM batches WHERE segment = {_SEGMENT_KEY} AND end_index = ?"
-        key = (batch.segment.run_id, batch.segment.number, batch.row.end_index)
-        return bool(connection.execute(query, key).fetchone() == (batch.row.digest,))
+        key = (batch.segment.run_id, batch.segment.number, batch.row.first_index)
+        cells = connection.execute(f"{_ROWS} LIMIT 1", key).fetchone()
+        return cells is not None and Row(*cells) == batch.row
 
     def segments(self, run_id: str | None = None, after: int = 0) -> Iterator[StoredSegment]:
         if run_id is not None:
@@ -175,7 +193,8 @@ class SqliteStore:
 
     def stored_bytes(self, run_id: str | None = None) -> int:
         arguments = (_STORED_BYTES,) if run_id is None else (_RUN_BYTES, run_id)
-        return sum(size for (size,) in self._database.read(*arguments))
+        uncounted = sum(self._uncounted.values()) if run_id is None else 0
+        return uncounted + sum(size for (size,) in self._database.read(*arguments))
 
     def remove(self, runs: Iterable[Sequence[StoredSegment]]) -> list[str]:
         """In short transactions, so that live writers get their turns."""
@@ -193,10 +212,11 @@ class SqliteStore:
         for segments in runs:
             run_id = segments[0].segment.run_id
             if set(self.segments(run_id)) == set(segments):
-                connection.execute(_USAGE, (-self.stored_bytes(run_id),))
-                positions = [(each.position,) for each in segments]
-                connection.executemany("DELETE FROM batches WHERE segment = ?", positions)
-                connection.executemany("DELETE FROM segments WHERE id = ?", positions)
+                counted = "SELECT -sum(counted_bytes) FROM segments WHERE run_id = ?"
+                connection.execute(_USAGE, connection.execute(counted, (run_id,)).fetchone())
+                ranges = [(each.position << 32, each.position + 1 << 32) for each in segments]
+                connection.executemany("DELETE FROM batches WHERE id >= ? AND id < ?", ranges)
+                connection.execute("DELETE FROM segments WHERE run_id = ?", (run_id,))
                 removed.append(run_id)
         return removed
 
@@ -209,7 +229,11 @@ class SqliteStore:
     def close(self) -> None:
         with self._database.lock:
             self._database.close()
-            self._owners.release()
+            self._let_go()
+
+    def _let_go(self) -> None:
+        self._owners.release()
+        self._uncounted = {}
 
     @contextmanager
     def paused_for_fork(self) -> Iterator[None]:
@@ -221,6 +245,7 @@ class SqliteStore:
         if os.getpid() != parent:
             self._database.lock = threading.RLock()
             self._owners.forget()
+            self._uncounted = {}
 
 
 def _try(connection: sqlite3.Connection, claim: Claim, allowed: bool) -> bytes | None:
