@@ -66,9 +66,10 @@ def test_a_pin_outranks_every_other_setting(monkeypatch):
     payload, run = recorded(VALUE | {"password": CANARY}, policies=[], plugins=widening)
     assert not re.search(f"ORD-17|Jo|{CANARY}", str(payload))
     assert payloads_of(run, "run_started")[0]["policy_pin"].startswith("sha256:")
-    Path("pin.toml").unlink()
-    with pytest.raises(wakelog.SettingsError, match="WAKELOG_POLICY"):
-        wakelog.Pipeline()
+    for spoil in (lambda path: path.write_text(""), Path.unlink):
+        spoil(Path("pin.toml"))
+        with pytest.raises(wakelog.SettingsError, match="WAKELOG_POLICY"):
+            wakelog.Pipeline()
 
 
 def test_an_exemption_holds_for_its_path_alone():
@@ -87,6 +88,7 @@ def test_redact_goes_line_for_line_and_explains_without_the_value():
     assert not re.search(f"ORD-17|{CANARY}", explained)
     assert "line 2" in (error := cli_error("redact", input=f"1\n{{{CANARY}"))
     assert CANARY not in error
+    assert "line 2" in cli_error("redact", input='1\r{"n": NaN}')
 
 
 @pytest.mark.parametrize(

@@ -1,14 +1,13 @@
 """One invocation of a framework's agent: a run unless it is inside one, which a pause may end."""
 
 import hashlib
-import sys
 from contextlib import AbstractContextManager
 from typing import Any, Literal, Self
 
 from msgspec.structs import replace
 
 from wakelog.adapting.gates import Gates, meaning_of
-from wakelog.bus.barrier import Barrier, Waits, await_on, block_on
+from wakelog.bus.barrier import Barrier, Block, Waits
 from wakelog.bus.drafts import Call, Ticket, current
 from wakelog.errors import Paused
 from wakelog.governance import governor
@@ -25,7 +24,7 @@ from wakelog.recording.scope import RunScope
 from wakelog.recording.targets import target
 
 
-class Invocation:
+class Invocation(Block["Invocation"]):
     """A `with` or `async with` block. `continues` is the key of an earlier `pause`.
 
     `same` is an object that two adapters on one invocation would both give.
@@ -69,31 +68,10 @@ class Invocation:
             note(agent, "human_approval_paused", facts, None, Ticket(claim))
             run.waits.add(name)
 
-    def __enter__(self) -> Self:
-        try:
-            block_on(self._enter())
-        except BaseException:
-            self.__exit__(*sys.exc_info())
-            raise
+    def entered(self) -> Self:
         return self
 
-    async def __aenter__(self) -> Self:
-        try:
-            await await_on(self._enter())
-        except BaseException:
-            self.__exit__(*sys.exc_info())
-            raise
-        return self
-
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        block_on(self._exit(error))
-
-    async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        if isinstance(error, GeneratorExit):  # A coroutine that is being closed cannot await.
-            return self.__exit__(kind, error, traceback)
-        return await await_on(self._exit(error))
-
-    def _enter(self) -> Waits:
+    def entering(self) -> Waits:
         outer, gates = enclosing(), self._gates
         outer = outer if outer and outer.run.open and not outer.buffer.inherited else None
         above = [each.memory for each in ancestry(outer) if "invocation" in (each.memory or ())]
@@ -145,7 +123,7 @@ class Invocation:
             facts = {"approval_ref": _ref_of(name), "checkpoint_run_id": held.decode()}
             note(parent, "human_approval_resumed", facts, None, Ticket(Claim(name, held, None)))
 
-    def _exit(self, error: BaseException | None) -> Waits:
+    def leaving(self, error: BaseException | None) -> Waits:
         if meaning := meaning_of(error, self._gates.signals):
             error, self._is_paused = None, meaning == "paused"
         agent, scope, self._agent, self._scope = self._agent, self._scope, None, None

@@ -1,13 +1,16 @@
 """A barrier: a wait until all that a run has drafted so far is in the store."""
 
 import threading
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Generic, TypeAlias, TypeVar
 
 from wakelog.errors import StorageError
 
 if TYPE_CHECKING:
     from wakelog.bus.buffer import Buffer
+
+T = TypeVar("T")
 
 
 class Barrier:
@@ -68,3 +71,45 @@ def block_on(waits: Iterable[Barrier]) -> None:
 async def await_on(waits: Iterable[Barrier]) -> None:
     for barrier in waits:
         await barrier.wait_async()
+
+
+class Block(ABC, Generic[T]):
+    """Logic that waits, as a block for `with` and for `async with`."""
+
+    @abstractmethod
+    def entering(self) -> Iterable[Barrier]: ...
+
+    @abstractmethod
+    def entered(self) -> T:
+        """What `as` gives."""
+
+    @abstractmethod
+    def leaving(self, error: BaseException | None) -> Iterable[Barrier]: ...
+
+    def abandon(self, error: BaseException) -> None:
+        """`entering` has raised."""
+        block_on(self.leaving(error))
+
+    def __enter__(self) -> T:
+        try:
+            block_on(self.entering())
+        except BaseException as error:
+            self.abandon(error)
+            raise
+        return self.entered()
+
+    async def __aenter__(self) -> T:
+        try:
+            await await_on(self.entering())
+        except BaseException as error:
+            self.abandon(error)
+            raise
+        return self.entered()
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        block_on(self.leaving(error))
+
+    async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, GeneratorExit):  # A coroutine that is being closed cannot await.
+            return self.__exit__(kind, error, traceback)
+        return await await_on(self.leaving(error))

@@ -43,7 +43,9 @@ def redact(explains: bool) -> None:
 
 
 def _numbered_lines() -> Iterator[tuple[int, bytes]]:
-    for number, line in enumerate(sys.stdin.buffer, 1):
+    for number, line in enumerate(
+        (each for some in sys.stdin.buffer for each in some.splitlines()), 1
+    ):
         yield number, line.removeprefix(codecs.BOM_UTF8).strip()
 
 

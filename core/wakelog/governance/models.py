@@ -1,12 +1,11 @@
 """Model calls: gated as tools are, with their tokens and cost. What is not known is not zero."""
 
 import re
-import sys
 from collections.abc import Callable, Iterable
 from decimal import Decimal
 from typing import Literal, Self
 
-from wakelog.bus.barrier import Barrier, await_on, block_on
+from wakelog.bus.barrier import Barrier, Block
 from wakelog.bus.drafts import Call, current
 from wakelog.model.jsontext import MAX_SAFE_INTEGER, JsonObject
 from wakelog.otel.context import enter_span_of
@@ -19,7 +18,7 @@ from wakelog.recording.toolcall import cleared
 OPEN_MODEL_CALLS = "model calls"
 
 
-class ModelCall:
+class ModelCall(Block["ModelCall"]):
     """One attempt at a model, as a `with` or `async with` block. Outside a run it does nothing.
 
     `attempt` counts from 0; a later one is recorded as a retry.
@@ -62,26 +61,13 @@ class ModelCall:
             memory_of(call, "agent:").setdefault(OPEN_MODEL_CALLS, set()).add(self)
         return call is not None
 
-    def __enter__(self) -> Self:
-        try:
-            block_on(self._enter())
-        except BaseException:
-            self.__exit__(*sys.exc_info())
-            raise
+    def entered(self) -> Self:
         return self
 
-    async def __aenter__(self) -> Self:
-        try:
-            await await_on(self._enter())
-        except BaseException:
-            self.__exit__(*sys.exc_info())
-            raise
-        return self
-
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+    def leaving(self, error: BaseException | None) -> Iterable[Barrier]:
         call, self._call = self._call, None
         if call is None:
-            return
+            return ()
         memory_of(call, "agent:").get(OPEN_MODEL_CALLS, set()).discard(self)
         if current.get() is call:
             current.set(self._outer)
@@ -93,11 +79,9 @@ class ModelCall:
         if not call.dispatched:
             facts["effect_state"] = "not_dispatched"
         draft_end(call, error, None, facts)
+        return ()
 
-    async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        self.__exit__(kind, error, traceback)
-
-    def _enter(self) -> Iterable[Barrier]:
+    def entering(self) -> Iterable[Barrier]:
         parent, self._outer = enclosing(), current.get()
         if not parent or parent.buffer.inherited:
             return

@@ -91,7 +91,11 @@ def decode_lines(text: bytes) -> list[Any]:
     try:
         return _decoder.decode_lines(text)
     except msgspec.DecodeError:  # Lone surrogates again.
-        return [json.loads(line, parse_float=parse_number) for line in text.splitlines()]
+        return [_decode_leniently(line) for line in text.splitlines()]
+
+
+def _decode_leniently(line: bytes) -> Any:
+    return json.loads(line, parse_float=parse_number, parse_constant=parse_number)
 
 
 def decode(text: bytes) -> Any:

@@ -18,7 +18,7 @@ VARIABLE = "WAKELOG_POLICY"
 
 
 class _Pin(msgspec.Struct, forbid_unknown_fields=True):
-    policies: list[str] = []
+    policies: list[str]  # Required, so that a file which was emptied is an error.
     plugins: dict[str, dict[str, Any]] = {}
 
 

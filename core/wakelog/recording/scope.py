@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Literal
 
 from wakelog import settings
-from wakelog.bus.barrier import Barrier, Waits, await_on, block_on
+from wakelog.bus.barrier import Barrier, Block, Waits
 from wakelog.bus.drafts import IN_HOOK, Call, current
 from wakelog.governance.terms import Terms
 from wakelog.recording import run as runs
@@ -18,9 +18,7 @@ if TYPE_CHECKING:
     from wakelog.recording.pipeline import Pipeline
 
 
-class RunScope:
-    """Use it with `with` or `async with`."""
-
+class RunScope(Block[Run]):
     def __init__(
         self, pipeline: Callable[[], "Pipeline"], name: str | None, terms: Terms, *, nests: bool
     ) -> None:
@@ -32,29 +30,8 @@ class RunScope:
         self._call: Call | None = None
         self._outer: Call | Literal[False] | None = None
 
-    def __enter__(self) -> Run:
-        try:
-            block_on(self.entering())
-        except BaseException as error:
-            self._abandon(error)
-            raise
+    def entered(self) -> Run:
         return self._run
-
-    async def __aenter__(self) -> Run:
-        try:
-            await await_on(self.entering())
-        except BaseException as error:
-            self._abandon(error)
-            raise
-        return self._run
-
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        block_on(self.leaving(error))
-
-    async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        if isinstance(error, GeneratorExit):  # A coroutine that is being closed cannot await.
-            return self.__exit__(kind, error, traceback)
-        return await await_on(self.leaving(error))
 
     def entering(self) -> Iterable[Barrier]:
         parent, self._outer = enclosing(), current.get()
@@ -87,7 +64,7 @@ class RunScope:
             current.set(self._outer)
         return call
 
-    def _abandon(self, error: BaseException) -> None:
+    def abandon(self, error: BaseException) -> None:
         if call := self._leave():
             runs.draft_end(call, error)
 
