@@ -56,7 +56,7 @@ END $$;
 
 -- `Store.append`, in one round trip. It is harmless to repeat.
 CREATE FUNCTION wakelog_append(
-    lease bigint, batches json, claims json,
+    lease bigint, batches json, bodies bytea, claims json,
     OUT refused text[], OUT held bytea[], OUT total bigint, OUT is_alive boolean
 ) LANGUAGE plpgsql AS $$
 DECLARE
@@ -75,11 +75,11 @@ BEGIN
     FOR b IN
         SELECT run_id, number, segment_id, started_at, imported, first_index, end_index, state,
             ended_at, decode(header, 'base64') AS header, decode(digest, 'base64') AS digest,
-            decode(body, 'base64') AS body
+            substr(bodies, body_at, body_size) AS body
         FROM json_to_recordset(batches) AS given (
             run_id text, number integer, segment_id text, header text, started_at text,
-            imported boolean, first_index bigint, end_index bigint, digest text, body text,
-            state text, ended_at text)
+            imported boolean, first_index bigint, end_index bigint, digest text,
+            body_at integer, body_size integer, state text, ended_at text)
     LOOP
         CONTINUE WHEN b.run_id = ANY (refused);
         holder := CASE WHEN NOT b.imported THEN lease END;

@@ -57,14 +57,17 @@ class PostgresqlStore:
     def append(
         self, batches: Iterable[Batch], claims: Sequence[Claim] = (), *, sync: bool
     ) -> Receipt:
-        given = list(map(_record, batches))
+        bodies = bytearray()
+        given = [_record(batch, bodies) for batch in batches]
         lease = self._own_lease() if any(not each["imported"] for each in given) else None
         # In one order everywhere, or two processes could each wait for the other's entry.
         order = sorted(range(len(claims)), key=lambda number: claims[number].name)
-        texts = (msgspec.json.encode(each).decode() for each in (given, [claims[n] for n in order]))
-        query = "SELECT * FROM wakelog_append(%s::bigint, %s::json, %s::json)"
+        records, wanted = (
+            msgspec.json.encode(each).decode() for each in (given, [claims[n] for n in order])
+        )
+        query = "SELECT * FROM wakelog_append(%s::bigint, %s::json, %s::bytea, %s::json)"
         ((refused, held, total, is_alive),) = self._database.query(
-            query, lease and lease.id, *texts
+            query, lease and lease.id, records, bodies, wanted
         )
         if lease and not is_alive:
             lease.over.set()
@@ -161,7 +164,8 @@ class PostgresqlStore:
             self._reset()
 
 
-def _record(batch: Batch) -> dict[str, Any]:
+def _record(batch: Batch, bodies: bytearray) -> dict[str, Any]:
+    """Its body is added to `bodies`, which spares the server reading it as JSON."""
     segment, row = batch.segment, batch.row
     record = {
         "run_id": segment.run_id,
@@ -170,8 +174,13 @@ def _record(batch: Batch) -> dict[str, Any]:
         "imported": segment.imported,
         "state": batch.state,
         "ended_at": batch.ended_at,
-        **msgspec.structs.asdict(row),
+        "first_index": row.first_index,
+        "end_index": row.end_index,
+        "digest": row.digest,
+        "body_at": len(bodies) + 1,
+        "body_size": len(row.body),
     }
+    bodies += row.body
     return (
         record | {"header": segment.header, "started_at": segment.started_at}
         if batch.opens_segment
