@@ -1,7 +1,7 @@
 import pytest
 
 import wakelog
-from support import program, python
+from support import cli, program, python
 from wakelog.settings import resolve
 
 
@@ -56,7 +56,10 @@ def test_a_wrong_setting_is_an_error(project, monkeypatch, file, variables, argu
 def test_a_supplied_key_gives_the_same_pseudonyms_anywhere_and_is_not_stored(project):
     key = "a key that is kept elsewhere"
     with wakelog.Pipeline(pseudonym_key=key) as pipeline, pipeline.run() as run:
-        elsewhere = wakelog.Pipeline(pseudonym_key=key, store="memory")
-        assert pipeline.pseudonym(run.id, "x") == elsewhere.pseudonym(run.id, "x")
+        wakelog.tool(lambda value: None, name="send")("x")
+    cli("export", run.id, "--out", "trace.json")
+    elsewhere = wakelog.Pipeline(pseudonym_key=key, store="memory")
+    elsewhere.import_trace("trace.json")
+    assert elsewhere.pseudonym(run.id, "x") in (project / "trace.json").read_text()
     assert key.encode() not in pipeline.settings.store.read_bytes()
     assert key not in repr(pipeline.settings)

@@ -234,7 +234,7 @@ def test_nothing_of_a_run_is_kept_in_memory(framework, caplog):
             for _ in range(10):
                 asyncio.run(driver.run([echo, fails], [[("echo", "a"), ("fails", "b")]]))
         gc.collect()
-        return sum(isinstance(each, Call) for each in gc.get_objects())
+        return sum(issubclass(type(each), Call) for each in gc.get_objects())
 
     assert calls_alive() >= calls_alive() - 5
 

@@ -102,7 +102,7 @@ def test_markup_stays_text_on_the_server_in_a_file_and_in_the_terminal(server):
             if url.startswith("http"):
                 page.locator("tbody a").last.click()
             page.get_by_role("button", name="1 effect in doubt").click()
-            expect(page.locator("aside dl").first).to_contain_text("</script><img src=x")
+            expect(page.locator("aside dl").last).to_contain_text("</script><img src=x")
             expect(page.locator("img")).to_have_count(0)
     for command in (("inspect", run_id), ("runs",), ("diff", run_id, other)):
         assert r"<b>bold\x1b[31m" in cli(*command, status=None).stdout
