@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from support import cli, peak_memory_mib, program
+from support import cli, peak_memory_mib, program, python
 
 WAKELOG = (sys.executable, "-m", "wakelog")
 LONG_RUN = """
@@ -13,13 +13,16 @@ LONG_RUN = """
             step(number)
 """
 MANY_RUNS = """
-    import contextlib
+    import contextlib, resource
     tool = wakelog.tool(lambda note: None, capture=True)
     for number in range(int(sys.argv[1])):
         with contextlib.suppress(KeyboardInterrupt), wakelog.run(f"job-{number}"):
             tool(f"note {number}")
             if number % 5 == 0:
                 raise KeyboardInterrupt
+        if (number + 1) % 10_000 == 0:
+            peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+            print(peak / (2**20 if sys.platform == "darwin" else 2**10))
 """
 SLOW = [pytest.mark.slow, pytest.mark.timeout(1800)]
 
@@ -49,5 +52,7 @@ def test_a_long_run_streams_through_every_command(events):
 
 @pytest.mark.parametrize("runs", [pytest.param(20_000, marks=SLOW)])
 def test_memory_levels_off_over_many_runs(runs):
-    few, many = (peak_memory_mib(sys.executable, program(MANY_RUNS), n) for n in (runs // 2, runs))
+    """In one process, since two may differ by megabytes. The launcher gives it a low peak."""
+    launcher = "import subprocess; subprocess.check_call([sys.executable, *sys.argv[1:]])"
+    few, many = map(float, python(launcher, program(MANY_RUNS, "many.py"), runs).stdout.split())
     assert many < few + 2
