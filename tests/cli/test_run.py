@@ -154,3 +154,13 @@ def test_a_storage_failure_that_the_program_swallows_still_fails_the_command():
     assert (result.returncode, result.stdout) == (1, "swallowed\n")
     assert result.stderr.startswith("wakelog: error: TraceRunNotOwned")
     assert not Path("ran").exists()
+
+
+@pytest.mark.parametrize(("source", "status"), [("pass", 0), ("raise ValueError", 1)])
+def test_with_recording_off_the_program_still_gives_the_exit_status(
+    source, status, monkeypatch, journal_path
+):
+    monkeypatch.setenv("WAKELOG_DISABLED", "1")
+    result = cli("run", program(f"print('ran')\n{source}"), status=status)
+    assert result.stdout == "ran\n"
+    assert not journal_path.exists()
