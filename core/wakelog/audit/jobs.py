@@ -13,10 +13,11 @@ from wakelog.model import jsontext
 from wakelog.model.fields import text_at
 from wakelog.model.jsontext import JsonObject
 from wakelog.model.trace import State, state_after
+from wakelog.model.values import PSEUDONYM_PATTERN
 from wakelog.reading.trace import Document, Trace
 
 # A pseudonym differs from run to run, so it cannot tell one tenant's job from another's.
-_PSEUDONYM = re.compile(r"ps_[0-9a-f]{16}")
+_PSEUDONYM = re.compile(PSEUDONYM_PATTERN)
 
 
 @dataclass(frozen=True)

@@ -2,9 +2,11 @@
 
 import re
 
+from wakelog.model.values import PSEUDONYM_PATTERN
+
 RULE_NAME = "[a-z][a-z0-9_]{0,39}"
-REDACTED = re.compile(rf"\[redacted:({RULE_NAME})(?::ps_[0-9a-f]{{16}})?\]")
-_STAND_IN = re.compile(rf"{REDACTED.pattern}|ps_[0-9a-f]{{16}}")
+REDACTED = re.compile(rf"\[redacted:({RULE_NAME})(?::{PSEUDONYM_PATTERN})?\]")
+_STAND_IN = re.compile(rf"{REDACTED.pattern}|{PSEUDONYM_PATTERN}")
 
 
 def redacted(rule: str, pseudonym: str = "") -> str:

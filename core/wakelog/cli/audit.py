@@ -106,7 +106,7 @@ def _opened(
 ) -> tuple[Trace | InvalidTrace, str | None]:
     """The trace, or the fault in its header; and, if it is a file, the digest of its bytes."""
     digest = None
-    if verdicts.is_file(name):
+    if options.is_file(name):
         file: Any = stack.enter_context(Path(name).open("rb"))  # noqa: SIM115
         if not file.seekable():  # A pipe can be read only once.
             pipe, file = file, stack.enter_context(tempfile.NamedTemporaryFile())  # noqa: SIM115

@@ -5,6 +5,7 @@ import getpass
 import click
 
 from wakelog.cli import options, terminal
+from wakelog.model.trace import FINAL_STATES
 
 _BY = click.option("--by", default=getpass.getuser, help="Who decides. Default: your user name.")
 
@@ -38,11 +39,7 @@ def kill(run: str | None, every_run: bool, off: bool, store: str | None) -> None
         raise click.UsageError("give either a RUN or --all")
     with options.operating(store) as pipeline:
         run = run and pipeline.journal.find(run)
-        if run and (state := pipeline.journal.run(run).state) in (
-            "succeeded",
-            "cancelled",
-            "stopped",
-        ):
+        if run and (state := pipeline.journal.run(run).state) in FINAL_STATES:
             raise click.ClickException(f"run {run} has ended for good: its state is {state}")
         pipeline.kill(run, on=not off)
     terminal.tell(f"the kill switch is {'off' if off else 'on'} for {run or 'all runs'}")

@@ -52,10 +52,15 @@ def store_of(context: click.Context) -> str | None:
     return store
 
 
+def is_file(name: str) -> bool:
+    """A pipe counts. `os.path` takes a run id of any length without raising."""
+    return os.path.exists(name) and not os.path.isdir(name)  # noqa: PTH110, PTH112
+
+
 @contextmanager
 def opened_trace(name: str, store: str | None, segment: int | None = None) -> Iterator[Trace]:
     with terminal.progress(f"Reading {name}") as progress:
-        if os.path.exists(name) and not os.path.isdir(name):  # noqa: PTH110, PTH112
+        if is_file(name):
             from wakelog.reading.files import open_trace_file
 
             with open_trace_file(name, progress) as file:

@@ -85,13 +85,13 @@ def _job(
     """The job, and the descriptors of its programs that are at hand."""
     from wakelog.audit import jobs
 
-    if len(names) == 1 and not (verdicts.is_file(names[0]) or names[0].endswith(".json")):
+    if len(names) == 1 and not (options.is_file(names[0]) or names[0].endswith(".json")):
         journal = stack.enter_context(open_journal(store))
         paths = filter(Path.is_file, reversed(known_archives(journal)))
         archives = [stack.enter_context(open_journal(path)) for path in paths]
         return _job_in(journal, archives, names[0], tenant)
     for name in names:
-        if not verdicts.is_file(name):
+        if not options.is_file(name):
             raise NotFound(f"there is no file {name}", "TraceMissing")
     runs = jobs.survey_documents(_checked_file(name, stack) for name in names)
     job = jobs.gather(runs, jobs.job_of(runs).job_id, tenant)

@@ -32,11 +32,6 @@ def unable_to_check() -> Iterator[None]:
         sys.exit(2)
 
 
-def is_file(name: str) -> bool:
-    """A pipe counts. `os.path` takes a run id of any length without raising."""
-    return os.path.exists(name) and not os.path.isdir(name)  # noqa: PTH110, PTH112
-
-
 def prepare_outputs(
     outputs: Iterable[Path | None], inputs: Iterable[Path | None], store: object
 ) -> None:

@@ -9,10 +9,8 @@ from wakelog.journal import entries, pages, rows
 from wakelog.journal.store import Row, Store, StoredSegment
 from wakelog.model import jsontext
 from wakelog.model.jsontext import JsonObject
-from wakelog.model.trace import State, short_name, state_after
+from wakelog.model.trace import FINAL_STATES, State, short_name, state_after
 from wakelog.reading.trace import Document, Progress, Trace, no_progress
-
-_FINAL = ("succeeded", "cancelled", "stopped")  # No resume can follow these.
 
 
 @dataclass(frozen=True, slots=True)
@@ -103,15 +101,9 @@ class Journal:
     def newest_runs(self, before: int | None = None) -> Iterator[tuple[int, RunRecord]]:
         """By the position of each one's latest segment, which can be the next `before`."""
         for stored in self.store.newest_first(before):
-            run_id, is_alone = (
-                stored.segment.run_id,
-                stored.state in _FINAL and not stored.segment.number,
-            )
-            segments = (
-                [stored]
-                if is_alone and not stored.segment.imported
-                else list(self.store.segments(run_id))
-            )
+            segment = stored.segment
+            is_alone = stored.state in FINAL_STATES and not (segment.number or segment.imported)
+            segments = [stored] if is_alone else list(self.store.segments(segment.run_id))
             if segments and segments[-1].position == stored.position:
                 yield stored.position, _record(in_sequence(segments))
 

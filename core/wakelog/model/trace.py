@@ -19,6 +19,7 @@ State: TypeAlias = Literal[
     "recording", "paused", "succeeded", "failed", "cancelled", "stopped", "interrupted"
 ]
 STATES: tuple[State, ...] = get_args(State)
+FINAL_STATES = ("succeeded", "cancelled", "stopped")  # No resume can follow these.
 _STATE_OF_STATUS: dict[str, State] = {
     "success": "succeeded",
     "failure": "failed",

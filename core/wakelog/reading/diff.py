@@ -8,12 +8,14 @@ from typing import NamedTuple
 from wakelog.model import jsontext
 from wakelog.model.fields import object_at
 from wakelog.model.jsontext import JsonObject
+from wakelog.model.values import PSEUDONYM_PATTERN
 from wakelog.reading.calls import CallFold, CallNode
 from wakelog.reading.trace import Trace
 
 _CONTEXT = 3
 _MAX_ROWS = 2000
-_PSEUDONYM = re.compile(rb"ps_[0-9a-f]{16}")  # These differ between runs, whatever the value.
+# These differ between runs, whatever the value.
+_PSEUDONYM = re.compile(PSEUDONYM_PATTERN.encode())
 
 
 class _Line(NamedTuple):

@@ -10,8 +10,6 @@ from wakelog.model import jsontext, trace
 from wakelog.model.jsontext import JsonObject
 from wakelog.model.values import Pseudonyms
 
-_RESUMABLE = ("paused", "failed", "interrupted")
-
 
 def first_segment(run: JsonObject, started_at: str) -> Segment:
     header = jsontext.encode(trace.header_of(run))
@@ -27,7 +25,7 @@ def next_segment(
     run = journal.trace(run_id).segments[0].header["run"]
     if any(each.state == "recording" for each in earlier):
         raise held_elsewhere(run_id)
-    if (state := earlier[-1].state) not in _RESUMABLE or "admission" in run:
+    if (state := earlier[-1].state) in trace.FINAL_STATES or "admission" in run:
         raise NotResumable(f"run {run_id} has ended for good: its state is {state}")
     if run["air_digest"] != air_digest and not accept_changed_program:
         problem = f"the program has changed since run {run_id} began"

@@ -46,7 +46,6 @@ def cleared(call: Call, *, charge: bool = True) -> Waits:
     else:
         yield Barrier(buffer, sync=True)
     buffer.raise_if_failed()
-    if (
-        buffer.governed
-    ):  # The commit may have brought the kill switch, or taken the last of the time.
+    # The commit may have brought the kill switch, or taken the last of the time.
+    if buffer.governed:
         governor.admit(call.parent, call.target.ref, charge=False)
