@@ -41,6 +41,7 @@ def sealed():
 
 COLUMNS = {
     "batches": "body body body digest first_index end_index",
+    "places": "segment end_index batch",
     "segments": "header run_id number segment_id start_index started_at imported state ended_at",
 }
 
@@ -50,7 +51,9 @@ COLUMNS = {
 def test_any_changed_byte_is_noticed(sql, pipeline, data):
     table = data.draw(st.sampled_from(sorted(COLUMNS)))
     column = data.draw(st.sampled_from(COLUMNS[table].split()))
-    key, old = data.draw(st.sampled_from(sql(f"SELECT id, {column} FROM {table}").fetchall()))
+    key_name = "id" if table != "places" else "segment, end_index" if column == "batch" else "batch"
+    cells = sql(f"SELECT {key_name}, {column} FROM {table}").fetchall()
+    *key, old = data.draw(st.sampled_from(cells))
     if isinstance(old, int):
         new = old ^ (1 if column == "imported" else data.draw(st.integers(1, 255)))
     else:
@@ -58,13 +61,14 @@ def test_any_changed_byte_is_noticed(sql, pipeline, data):
         flip = data.draw(st.integers(1, 127 if isinstance(old, str) else 255))
         changed[data.draw(st.integers(0, len(changed) - 1))] ^= flip
         new = changed.decode() if isinstance(old, str) else bytes(changed)
-    update = f"UPDATE OR IGNORE {table} SET {column} = ? WHERE id = ?"
-    if sql(update, (new, key)).rowcount:
+    marks = ", ".join("?" * len(key))
+    update = f"UPDATE OR IGNORE {table} SET {column} = ? WHERE ({key_name}) = ({marks})"
+    if sql(update, (new, *key)).rowcount:
         try:
             with pytest.raises(wakelog.StorageError) as caught:
                 verify(pipeline.journal)
         finally:
-            sql(update, (old, key))
+            sql(update, (old, *key))
         assert caught.value.code == "TraceStorageCorrupt"
     assert verify(pipeline.journal).run_count == 2
 
@@ -77,12 +81,13 @@ def test_verify_names_the_first_bad_run_and_position(sql, runs):
 
 
 def drop_tail(sql, pipeline):
-    sql("DELETE FROM batches WHERE id >> 32 = 1 AND first_index >= 2")
+    sql("DELETE FROM batches WHERE segment = 1 AND first_index >= 2")
+    sql("DELETE FROM places WHERE segment = 1 AND end_index > 2")
     sql("UPDATE segments SET state = 'interrupted', ended_at = NULL WHERE id = 1")
 
 
 def drop_segment(sql, pipeline, position=3):
-    sql("DELETE FROM batches WHERE id >> 32 = ?", (position,))
+    sql("DELETE FROM batches WHERE segment = ?", (position,))
     sql("DELETE FROM segments WHERE id = ?", (position,))
 
 

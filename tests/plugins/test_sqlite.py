@@ -1,3 +1,5 @@
+import errno
+import os
 import shutil
 import sqlite3
 import stat
@@ -8,6 +10,7 @@ import pytest
 
 import wakelog
 from support import python
+from wakelog.journal.verification import verify
 
 tool = wakelog.tool(lambda: None)
 
@@ -91,3 +94,58 @@ def test_a_run_is_found_by_id_prefix_or_last(pipeline):
         with pytest.raises(wakelog.NotFound) as caught:
             pipeline.journal.find(name)
         assert caught.value.code == code
+
+
+@pytest.mark.skipif(not hasattr(os, "fdatasync"), reason="this system syncs in another way")
+def test_the_log_is_synced_with_the_call_in_it_and_a_failed_sync_stops_the_body(
+    journal_path, monkeypatch
+):
+    log, sync, synced = journal_path.with_name("traces.sqlite-wal"), os.fdatasync, []
+
+    def watched(descriptor):
+        if os.path.samestat(os.fstat(descriptor), log.stat()):
+            synced.append(os.pread(descriptor, 10**7, 0))
+        sync(descriptor)
+
+    def failing(descriptor):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(os, "fdatasync", watched)
+    with pytest.raises(wakelog.StorageError) as caught, wakelog.run():
+        assert wakelog.tool(lambda: b"tool:pay" in synced[-1], name="pay")()
+        with monkeypatch.context() as patch:
+            patch.setattr(os, "fdatasync", failing)
+            wakelog.tool(lambda: pytest.fail("the body ran"))()
+    assert caught.value.code == "TraceStorageDiskFull"
+
+
+def test_open_runs_read_whole_whether_or_not_their_rows_are_placed_yet(pipeline, journal_path):
+    note = wakelog.tool(lambda text: None, capture=True)
+    with pipeline.run() as outer, wakelog.open_journal() as journal:
+        in_outer = wakelog.carry(note)
+        with pipeline.run() as inner:
+            for count in range(1, 150):
+                in_outer("a " * 200), note("b " * 200)
+                if count % 7 == 0:
+                    counts = [run.event_count for run in journal.runs()]
+                    assert counts == [1 + 2 * count] * 2
+                    assert verify(journal).event_count == sum(counts)
+            with closing(sqlite3.connect(journal_path)) as connection:
+                query = "SELECT (SELECT count(*) FROM places), count(*) FROM batches"
+                placed, rows = connection.execute(query).fetchone()
+            assert 0 < placed < rows
+            sizes = [journal.store.stored_bytes(run.id) for run in (outer, inner)]
+            assert sum(sizes) == journal.store.stored_bytes()
+
+
+def test_an_owner_whose_lock_was_removed_stops_once_another_process_takes_the_run(journal_path):
+    resume = "with wakelog.run(resume='last', accept_changed_program=True): pass"
+    with pytest.raises(wakelog.StorageError) as caught, wakelog.run():
+        tool()
+        for lock in journal_path.parent.glob("*-owners/*"):
+            lock.unlink()
+        python(resume)
+        wakelog.tool(lambda: pytest.fail("the body ran"))()
+    assert caught.value.code == "TraceRunNotOwned"
+    with wakelog.open_journal() as journal:
+        assert verify(journal).event_count == 5

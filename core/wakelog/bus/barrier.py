@@ -19,22 +19,23 @@ class Barrier:
     Without `write`, the drafts only pass the chain, and their rows wait for the next commit.
     """
 
-    __slots__ = ("_notify", "_settled", "buffer", "error", "sync", "write")
+    __slots__ = ("_notify", "buffer", "error", "settled", "sync", "write")
 
-    def __init__(self, buffer: "Buffer", *, sync: bool, write: bool = True) -> None:
+    def __init__(self, buffer: "Buffer", sync: bool, write: bool = True) -> None:
         self.buffer = buffer
         self.write = write
         self.sync = sync
         self.error: StorageError | None = None
-        self._settled = False
-        self._notify: Callable[[], object]
+        self.settled = False
+        self._notify: Callable[[], object] | None = None
 
     def wait(self) -> None:
-        pending = threading.Lock()
-        pending.acquire()
-        self._notify = pending.release
-        if self.buffer.writer.commit_or_queue(self):
+        if self.buffer.writer.commit_or_queue(self) and not self.settled:
+            pending = threading.Lock()
             pending.acquire()
+            self._notify = pending.release
+            if not self.settled:  # Or it was settled before there was anyone to notify.
+                pending.acquire()
 
     async def wait_async(self) -> None:
         import asyncio
@@ -50,13 +51,14 @@ class Barrier:
         return None
 
     def settle(self, error: StorageError | None) -> None:
-        if not self._settled:
-            self.error = error
+        """Harmless to repeat, as a commit that was interrupted does."""
+        if not self.settled:
+            self.error, self.settled = error, True
+        if self._notify is not None:
             try:  # noqa: SIM105
                 self._notify()
-            except RuntimeError:  # The waiter's loop has closed.
+            except RuntimeError:  # The waiter's loop has closed, or it has been notified.
                 pass
-            self._settled = True
 
 
 # Logic that waits is written once, as a generator of barriers, and driven in either way.

@@ -1,7 +1,8 @@
 """The chain, on one batch of one run: filter, redact, number, observe, and pack for the store."""
 
 import functools
-from collections.abc import Callable, Iterable, Sequence
+import operator
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -20,6 +21,8 @@ from wakelog.model.trace import state_after
 if TYPE_CHECKING:
     from wakelog.plugin.loading import Plugin
 
+_DATA = operator.attrgetter("data")
+
 
 class Chain:
     def __init__(
@@ -35,21 +38,22 @@ class Chain:
         self._observers = observers
         self.keeps_detail = functools.lru_cache(maxsize=4096)(self._keeps_detail)
 
-    def advance(self, buffers: Iterable[Buffer]) -> None:
+    def advance(self, buffers: Collection[Buffer]) -> None:
         """Turn each buffer's drafts into its next unwritten batch. One pass screens them all."""
-        taken = []
+        taken, texts = [], []
         for buffer in buffers:
             drafts = buffer.drafts[:]
             kept = self._filter(drafts, buffer.run) if buffer.has_detail else drafts
-            if buffer.ended or not kept:
-                del buffer.drafts[: len(drafts)]
+            if kept and not buffer.ended:
+                taken.append((buffer, len(drafts), kept))
+                texts.append(b"\n".join([*filter(None, map(_DATA, kept)), b""]))
             else:
-                data = b"\n".join([*[each.data for each in kept if each.data is not None], b""])
-                taken.append((buffer, len(drafts), kept, data))
-        is_clean = len(taken) > 1 and not self.redaction.has_work(b"".join([t[3] for t in taken]))
-        for buffer, count, kept, data in taken:
-            redacted = data if is_clean else self.redaction.recorded(data, buffer.pseudonyms)
-            self._number(buffer, count, kept, redacted)
+                del buffer.drafts[: len(drafts)]
+        is_clean = len(texts) > 1 and not self.redaction.has_work(b"".join(texts))
+        for (buffer, count, kept), data in zip(taken, texts):  # noqa: B905
+            if data and not is_clean:
+                data = self.redaction.recorded(data, buffer.pseudonyms)
+            self._number(buffer, count, kept, data)
 
     def _number(self, buffer: Buffer, taken: int, kept: list[Draft], data: bytes) -> None:
         text, count = numbering.number(kept, data, buffer, self.sites)

@@ -13,16 +13,8 @@ from wakelog.bus.drafts import Call, Draft
 from wakelog.bus.sites import Sites, piece
 from wakelog.model.trace import timestamp
 
-
-class _Durations(dict[int, str]):
-    """Steps are many and quick, so their few durations are spelt once."""
-
-    def __missing__(self, microseconds: int) -> str:
-        text = f'","duration_us":{max(microseconds, 0)},'
-        return self.setdefault(microseconds, text) if 0 <= microseconds < 1000 else text
-
-
-_durations = _Durations()
+_DURATION = '","duration_us":{},'.format
+_SHORT_DURATIONS = tuple(map(_DURATION, range(1000)))  # Steps are many and quick.
 
 
 def number(drafts: Sequence[Draft], data: bytes, buffer: Buffer, sites: Sites) -> tuple[bytes, int]:
@@ -52,7 +44,8 @@ def number(drafts: Sequence[Draft], data: bytes, buffer: Buffer, sites: Sites) -
             pieces += (before_id, ordinal, before_index, index, when, site.started)
         elif (kind == "call_completed" or kind == "failure_detected") and span is not None:
             ended = call.site.completed if kind == "call_completed" else call.site.failed
-            duration = _durations[floor((at - call.started_at) * 1e6)]
+            spent = floor((at - call.started_at) * 1e6)
+            duration = _SHORT_DURATIONS[spent] if 0 <= spent < 1000 else _DURATION(max(spent, 0))
             pieces += (before_id, ordinal, before_index, index, when, ended,
                        event_prefix, call.ordinal, duration)  # fmt: skip
         else:

@@ -19,7 +19,9 @@ class _Codecs(threading.local):
     """zstandard's objects are not thread-safe."""
 
     def __init__(self) -> None:
-        self.compress = zstandard.ZstdCompressor(level=1).compress
+        # Events repeat their neighbours, so a table that fits the first cache finds as much.
+        parameters = zstandard.ZstdCompressionParameters.from_level(1, hash_log=12)
+        self.compress = zstandard.ZstdCompressor(compression_params=parameters).compress
         self.compress_small = zstandard.ZstdCompressor(level=-1).compress
         self.decompress = zstandard.ZstdDecompressor().decompress
 

@@ -4,14 +4,17 @@ import inspect
 from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias
 
-from wakelog.bus.buffer import Buffer
+import msgspec
+
 from wakelog.errors import SettingsError
 from wakelog.model.jsontext import JsonObject
+from wakelog.model.values import Pseudonyms
 from wakelog.recording.snapshot import class_name, pseudonym_of
 
 Capture: TypeAlias = bool | Iterable[str]
 
 _Kind = inspect.Parameter
+_MOST_DECLARED = 16  # More might not fit beside the largest user data.
 
 
 class Arguments:
@@ -24,6 +27,7 @@ class Arguments:
             parameters = [_Kind("args", _Kind.VAR_POSITIONAL), _Kind("kwargs", _Kind.VAR_KEYWORD)]
         self._positional = [p.name for p in parameters if p.kind <= _Kind.POSITIONAL_OR_KEYWORD]
         self._names = {parameter.name for parameter in parameters}
+        self.declared = frozenset(self._names if len(parameters) <= _MOST_DECLARED else ())
         self._takes_any_keyword = any(p.kind is _Kind.VAR_KEYWORD for p in parameters)
         self._rest = next((p.name for p in parameters if p.kind is _Kind.VAR_POSITIONAL), "args")
         self._defaults = {p.name: p.default for p in parameters if p.default is not _Kind.empty}
@@ -36,6 +40,8 @@ class Arguments:
 
     def by_name(self, args: tuple[Any, ...], kwargs: JsonObject) -> JsonObject:
         """With defaults, and without `self` or `cls`."""
+        if not args and not self._defaults and self._receiver is None:
+            return kwargs
         named = dict(zip(self._positional, args, strict=False))
         if len(args) > len(self._positional):
             named[self._rest] = args[len(self._positional) :]
@@ -79,15 +85,17 @@ class Arguments:
         return {name: value for name, value in named.items() if name in self._chosen}
 
 
-def described(named: JsonObject, buffer: Buffer) -> list[JsonObject]:
-    """The name, type and pseudonym of each argument."""
-    pseudonyms = buffer.pseudonyms
+class Parameter(msgspec.Struct, frozen=True, gc=False):
+    name: str
+    type: str
+    pseudonym: str | None
+
+
+def described(
+    named: JsonObject, pseudonyms: Pseudonyms, scrub: Callable[[str], str] = str
+) -> list[Parameter]:
     return [
-        {
-            "name": name,
-            "type": class_name(type(value)),
-            "pseudonym": pseudonym_of(value, pseudonyms),
-        }
+        Parameter(scrub(name), scrub(class_name(type(value))), pseudonym_of(value, pseudonyms))
         for name, value in named.items()
     ]
 

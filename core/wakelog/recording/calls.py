@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from time import time
 from typing import Any
 
+import msgspec
+
 from wakelog.bus.barrier import Barrier
 from wakelog.bus.drafts import Call, Draft, Target, Ticket, current
 from wakelog.errors import Paused
@@ -14,6 +16,15 @@ from wakelog.recording.arguments import Arguments
 from wakelog.recording.context import program
 from wakelog.recording.details import close_scope
 from wakelog.recording.snapshot import ATOMS, copied, encoded, snapshot
+
+
+# The user data of a step's two events. A struct is made and encoded faster than a dict.
+class _Given(msgspec.Struct, gc=False):
+    arguments: JsonObject
+
+
+class _Returned(msgspec.Struct, gc=False):
+    result: Any
 
 
 class Recorder:
@@ -39,7 +50,7 @@ class Recorder:
         if arguments.captures:
             if args or not arguments.keywords_suffice:
                 kwargs = arguments.chosen(arguments.by_name(args, kwargs))
-            data = encoded({"arguments": copied(kwargs, buffer)}, buffer)
+            data = encoded(_Given(copied(kwargs, buffer)), buffer)
         now = time()
         call = Call(parent.run, buffer, self._target, parent, self._agent or parent.agent, now)
         buffer.drafts.append(Draft("call_started", now, call, data))  # Its end checks for room.
@@ -52,11 +63,12 @@ class Recorder:
         """The caller has its context back, though the call goes on."""
 
     def returned(self, call: Call, result: Any) -> Iterable[Barrier]:
-        buffer, data = call.buffer, None
-        if self._arguments.captures_result:
-            members = {"result": result}
-            data = encoded(members if type(result) in ATOMS else copied(members, buffer), buffer)
-        draft_return(call, data)
+        if not self._arguments.captures_result:
+            draft_return(call, None)
+        elif type(result) in ATOMS:
+            draft_return(call, encoded(_Returned(result), call.buffer))
+        else:
+            draft_return(call, snapshot({"result": result}, call.buffer))
         return ()
 
     def raised(self, call: Call, error: BaseException) -> Iterable[Barrier]:

@@ -14,6 +14,8 @@ from decimal import Decimal
 from pathlib import PurePath
 from typing import Any
 
+import msgspec
+
 from wakelog.bus.buffer import DRAFT_BYTES, Buffer
 from wakelog.model import jsontext
 from wakelog.model.jsontext import JsonObject
@@ -38,15 +40,15 @@ def copied(members: JsonObject, buffer: Buffer) -> JsonObject:
     return members
 
 
-def encoded(data: JsonObject, buffer: Buffer) -> bytes:
+def encoded(data: JsonObject | msgspec.Struct, buffer: Buffer) -> bytes:
     """The user data of a draft, made of `copied` values, as JSON text that fits in an event."""
     try:
         text = jsontext.encode_well_formed(data)
     except (TypeError, ValueError):  # Bad Unicode, or an integer of thousands of digits.
-        text = jsontext.encode(data := _Walk(buffer.pseudonyms).whole(data))
+        text = jsontext.encode(_Walk(buffer.pseudonyms).whole(data))
     if len(text) > DRAFT_BYTES:
         if len(text) > MAX_DATA_BYTES:
-            text = jsontext.encode(fitted(data, buffer.pseudonyms))
+            text = jsontext.encode(fitted(jsontext.decode(text), buffer.pseudonyms))
         buffer.weigh(len(text))
     return text
 

@@ -4,6 +4,8 @@ import time
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
+import msgspec
+
 from wakelog import settings
 from wakelog.bus.barrier import Barrier, Waits
 from wakelog.bus.drafts import IN_HOOK, Call, Draft, Target, Ticket
@@ -108,18 +110,26 @@ class ToolRecorder(Recorder):
                 is_guarded |= each.attempt is not None
             elif each.governor and each.governor.terms.job:
                 is_in_job = True
-        data: JsonObject = {"parameters": described(values, buffer)}
-        facts, ticket = repeat_facts(call, data["parameters"]), None
+        data: JsonObject = {}
+        if self._arguments.declared.issuperset(values):  # Names in the source are identities.
+            parameters = described(values, buffer.pseudonyms, run.pipeline.chain.sites.name)
+            facts = repeat_facts(call, parameters)
+            facts["parameters"] = parameters
+        else:
+            parameters = described(values, buffer.pseudonyms)
+            facts = repeat_facts(call, parameters)
+            data["parameters"] = msgspec.to_builtins(parameters)
         if self._arguments.captures:
             data["arguments"] = copied(self._arguments.chosen(values), buffer)
         if call.read_only:
             facts["read_only"] = True
         if evidence := phases.of_tool_call(call, self._contract, is_in_job):
             data["evidence"] = evidence
+        ticket = None
         if self._guard and scope:
             call.attempt = self._guard.attempt(call, scope)
             facts["effect_id"], ticket = call.attempt.effect_id, call.attempt.ticket
-        text = encoded(data, buffer)
+        text = encoded(data, buffer) if data else None
         with run.lock:
             if not run.open:
                 return None

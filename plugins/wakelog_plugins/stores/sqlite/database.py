@@ -1,9 +1,12 @@
 """The connection to a journal file: creation, pragmas, waiting for locks, and typed errors."""
 
+import errno
+import fcntl
 import os
 import random
 import sqlite3
 import stat
+import sys
 import threading
 import time
 from collections.abc import Callable
@@ -47,35 +50,47 @@ class Database:
         self._busy_timeout_seconds = busy_timeout_seconds
         self._connection: sqlite3.Connection | None = None
         self._inode = 0
-        self._synchronous: bool | None = None
+        self._log: int | None = None  # A descriptor of the write-ahead log.
 
     def read(self, query: str, *parameters: object) -> list[Any]:
         if not (self._read_only or self._connection or os.path.lexists(self.path)):
             return []  # Only a write creates the journal.
-        return self.attempt(lambda connection: connection.execute(query, parameters).fetchall())
+        return self.attempt(_fetch, query, parameters)
 
-    def write(self, work: Callable[[sqlite3.Connection], T], *, sync: bool) -> T:
-        """Run `work` in one transaction. It is called only once the write lock is ours."""
+    def write(self, sync: bool, work: Callable[..., T], *arguments: object) -> T:
+        """Run `work(cursor, *arguments)` in one transaction, once the write lock is ours."""
+        result: T = self.attempt(self._transaction, sync, work, arguments)
+        return result
 
-        def transaction(connection: sqlite3.Connection) -> T:
-            if sync is not self._synchronous:
-                # In WAL mode FULL syncs at the commit; NORMAL leaves that to a later one.
-                self._synchronous = None
-                connection.execute(f"PRAGMA synchronous = {'FULL' if sync else 'NORMAL'}")
-                self._synchronous = sync
-            with connection:
-                connection.execute("BEGIN IMMEDIATE")
-                return work(connection)
+    def _transaction(
+        self, connection: sqlite3.Connection, sync: bool, work: Callable[..., T], arguments: Any
+    ) -> T:
+        with connection:
+            result = work(connection.execute("BEGIN IMMEDIATE"), *arguments)
+        if sync:
+            self._sync_log()
+        return result
 
-        return self.attempt(transaction)
+    def _sync_log(self) -> None:
+        """All that `synchronous = FULL` adds to NORMAL, but with the write lock free for others.
 
-    def attempt(self, work: Callable[[sqlite3.Connection], T]) -> T:
+        SQLite keeps no lock on this file, and does not replace it while we are connected.
+        """
+        if self._log is None:
+            sync_folder(self.path.parent)
+            self._log = os.open(f"{self.path}-wal", os.O_RDWR)
+        if sys.platform == "darwin":  # Where a plain sync stops at the drive's cache.
+            fcntl.fcntl(self._log, fcntl.F_FULLFSYNC)
+        else:
+            os.fdatasync(self._log)
+
+    def attempt(self, work: Callable[..., T], *arguments: object) -> T:
         """We wait for locks ourselves: SQLite does not always, and its long naps starve writers."""
         started = time.monotonic()
         while True:
             try:
                 with self.lock:
-                    return work(self._current())
+                    return work(self._current(), *arguments)
             except (sqlite3.Error, OSError, UnicodeError) as error:
                 waited = time.monotonic() - started
                 if _code_of(error) != sqlite3.SQLITE_BUSY or waited > self._busy_timeout_seconds:
@@ -109,7 +124,9 @@ class Database:
 
     def close(self) -> None:
         with self.lock:
-            connection, self._connection, self._synchronous = self._connection, None, None
+            connection, log, self._connection, self._log = self._connection, self._log, None, None
+            if log is not None:
+                os.close(log)
             if connection is not None:
                 connection.close()
 
@@ -126,6 +143,7 @@ class Database:
                     self.path.chmod(0o600)
                 schema.migrate(connection, self.path)
                 connection.execute(f"PRAGMA journal_size_limit = {_WAL_LIMIT_BYTES}")
+                connection.execute("PRAGMA synchronous = NORMAL")
             else:
                 connection.execute("PRAGMA query_only = ON")
                 schema.check_readable(connection, self.path)
@@ -148,6 +166,7 @@ class Database:
             return StorageError(f"there is no journal at {self.path}", "TraceStoragePathInvalid")
         if isinstance(error, OSError):
             code = "TraceStoragePathInvalid" if self._connection is None else None
+            code = "TraceStorageDiskFull" if error.errno == errno.ENOSPC else code
             return StorageError(f"journal {self.path}: {error.strerror or error}", code)
         if isinstance(error, UnicodeError):
             return StorageError(f"journal {self.path}: a run id must be valid Unicode")
@@ -155,6 +174,10 @@ class Database:
             return schema.not_a_journal(self.path)
         problem = str(error).partition(" with text ")[0]  # The rest would quote stored data.
         return StorageError(f"journal {self.path}: {problem}", _CODES.get(_code_of(error)))
+
+
+def _fetch(connection: sqlite3.Connection, query: str, parameters: Any) -> list[Any]:
+    return connection.execute(query, parameters).fetchall()
 
 
 def _code_of(error: Exception) -> int:
@@ -170,7 +193,7 @@ def _open(path: Path, mode: str) -> sqlite3.Connection:
         uri=True,
     )
     connection.execute("PRAGMA trusted_schema = OFF")
-    connection.execute("PRAGMA fullfsync = ON")  # On macOS, plain fsync stops at the drive's cache.
+    connection.execute("PRAGMA fullfsync = ON")
     return connection
 
 

@@ -22,20 +22,27 @@ MIGRATIONS: list[tuple[str, ...]] = [
             state TEXT NOT NULL,
             ended_at TEXT,
             owner TEXT,
-            counted_bytes INTEGER NOT NULL,
             UNIQUE (run_id, number)
         )""",
-        # The id is the segment's, times 2**32, plus its events so far. So no index is needed.
+        # The id counts the bytes of this body and of all that were written before it.
         """CREATE TABLE batches (
-            id INTEGER PRIMARY KEY CHECK (id > 0),
+            id INTEGER PRIMARY KEY,
+            segment INTEGER NOT NULL,
             first_index INTEGER NOT NULL,
             end_index INTEGER NOT NULL,
             digest BLOB NOT NULL,
             body BLOB NOT NULL
         )""",
+        """CREATE TABLE places (
+            segment INTEGER NOT NULL,
+            end_index INTEGER NOT NULL,
+            batch INTEGER NOT NULL,
+            PRIMARY KEY (segment, end_index)
+        ) WITHOUT ROWID""",
         "CREATE TABLE entries (name TEXT PRIMARY KEY, value BLOB NOT NULL) WITHOUT ROWID",
-        "CREATE TABLE usage (stored_bytes INTEGER NOT NULL, commits INTEGER NOT NULL)",
-        "INSERT INTO usage VALUES (0, 0)",
+        # The last batch that `places` has, and the bytes of those that were deleted.
+        "CREATE TABLE totals (placed INTEGER NOT NULL, removed INTEGER NOT NULL)",
+        "INSERT INTO totals VALUES (0, 0)",
     ),
 ]
 
