@@ -193,6 +193,19 @@ def peak_memory_mib(*command):
     return int(peak) / (1024 * 1024 if sys.platform == "darwin" else 1024)
 
 
+class Collected(list):
+    """A cursor's destination that keeps the ids of events."""
+
+    def __init__(self, live=False):
+        self.live = live
+
+    def deliver(self, document, index):
+        self.extend(e["event_id"] for e in document.events() if e["sequence_index"] >= index)
+
+    def sync(self):
+        return ""
+
+
 class WatchedStore(MemoryStore):
     """Notes each commit, and fails while `error` is set."""
 

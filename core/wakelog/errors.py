@@ -26,6 +26,10 @@ class PluginError(WakelogError):
     code = "PluginInvalid"
 
 
+class WrongResult(PluginError):
+    """A hook returned what its contract excludes."""
+
+
 class InvalidTrace(WakelogError):
     """A document is not a `touba-trace-v1` trace. `path` is the JSON path of the first fault."""
 

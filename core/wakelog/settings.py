@@ -10,6 +10,7 @@ from typing import Annotated, Any, Literal, TypeAlias, TypedDict
 import msgspec
 
 from wakelog import project
+from wakelog.converting import converted
 from wakelog.errors import SettingsError
 from wakelog.journal.store import Store
 
@@ -63,14 +64,20 @@ def resolve(options: Mapping[str, Any]) -> Settings:
         raise SettingsError("[tool.wakelog] cannot set 'project': that file's folder is the root")
     values: dict[str, Any] = {"store": root / ".wakelog" / "traces.sqlite"}
     for layer, base in ((file, root), (environment, Path()), (arguments, Path())):
-        values |= layer
+        values |= layer | _merged(values, layer)
         if "store" in layer:
             values["store"] = store_location(layer["store"], base)
-    try:
-        return msgspec.convert(values | {"project": root}, Settings, strict=False)
-    except msgspec.ValidationError as error:
-        problem, _, place = str(error).partition(" - at `$.")
-        raise SettingsError(f"setting '{place.rstrip('`')}' is wrong: {problem}") from None
+    return converted(values | {"project": root}, Settings, "setting", strict=False)
+
+
+def _merged(lower: Mapping[str, Any], upper: Mapping[str, Any]) -> dict[str, Any]:
+    """Adding a policy, or settings for one plugin, must not turn the project's policies off."""
+    merged: dict[str, Any] = {}
+    if all(isinstance(each.get("policies"), list | tuple) for each in (lower, upper)):
+        merged["policies"] = [*lower["policies"], *upper["policies"]]
+    if all(isinstance(each.get("plugins"), Mapping) for each in (lower, upper)):
+        merged["plugins"] = {**lower["plugins"], **upper["plugins"]}
+    return merged
 
 
 def variables() -> dict[str, str]:

@@ -72,9 +72,9 @@ def test_added_policies_run_after_default_in_the_configured_order():
     ("function", "error"),
     [
         (explode, "RuntimeError"),
-        (lambda values: None, "TypeError"),
-        (lambda values: CANARY, "TypeError"),
-        (lambda values: [*values, {}], "ValueError"),
+        (lambda values: None, "WrongResult"),
+        (lambda values: CANARY, "WrongResult"),
+        (lambda values: [*values, {}], "WrongResult"),
         (lambda values: [dict.fromkeys(value, object()) for value in values], "TypeError"),
     ],
 )

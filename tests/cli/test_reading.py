@@ -81,7 +81,7 @@ def test_a_bad_file_gets_one_clear_line(command, content, cause):
         (["inspect", "absent.json"], 1, "there is no file absent.json"),
         (
             ["export", "last", "--format", "pdf"],
-            1,
+            2,
             "no plugin 'pdf' in wakelog.exporters; installed:",
         ),
         (["export", "last", "--segment", "1"], 1, "has no segment 1"),
@@ -197,7 +197,7 @@ def test_the_target_is_replaced_only_by_a_complete_export(project):
     (target := project / "out/t.json").parent.mkdir()
     target.write_text("old")
     line = cli_error("export", saved(small_trace()), "--format", "failing:", "--out", target)
-    assert line.endswith("exporter 'failing:' raised KeyError")
+    assert line.endswith("exporter 'failing:' raised KeyError at failing.py:7")
     assert ([*target.parent.iterdir()], target.read_text()) == ([target], "old")
     cli("export", "trace.json", "--out", target)
     assert json.loads(target.read_bytes()) == small_trace()

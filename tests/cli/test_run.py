@@ -130,7 +130,7 @@ def test_a_program_that_cannot_be_admitted_yields_the_one_event_trace(
         (["--trace-out", "absent/t.json"], 2, "its folder does not exist"),
         (["--trace-store", "j.db", "--trace-out", "j.db"], 2, "is the journal itself"),
         (["--trace-store", "program.py"], 1, "is not a Wakelog journal"),
-        (["--trace-store", "mysql://user:hunter2@host/db"], 1, "no plugin 'mysql'"),
+        (["--trace-store", "mysql://user:hunter2@host/db"], 2, "no plugin 'mysql'"),
     ],
 )
 def test_a_bad_flag_is_one_line_and_the_program_does_not_run(flags, status, cause):

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import wakelog
-from support import cli, cli_error, conforms, python
+from support import Collected, cli, cli_error, conforms, python
 from wakelog.journal import archiving
 from wakelog.journal.cursors import Cursor
 from wakelog.journal.following import catch_up
@@ -103,7 +103,7 @@ def test_a_run_stays_until_each_cursor_has_delivered_it_or_is_dropped(pipeline):
     slow.save()
     with pipeline.run():
         pass
-    catch_up(fast, lambda document: None, live=False)
+    catch_up(fast, Collected())
     conforms(lags := json.loads(cli("cursors", "--json").stdout), "wakelog-cursors-v1")
     assert [(lag["name"], lag["events"]) for lag in lags] == [("fast", 0), ("slow", 2)]
     assert archive()["segments"] == 0

@@ -1,3 +1,4 @@
+import itertools
 import json
 import random
 import ssl
@@ -84,11 +85,15 @@ def test_it_waits_as_told_and_follows_a_redirect(collector):
     assert (collector.ids, times[1][0] - times[0][0] >= 1, times[-1][1]) == (ids, True, "/new")
 
 
-def test_a_partial_success_is_reported_and_never_sent_again(collector):
+def test_a_partial_success_is_reported_and_never_sent_again(collector, monkeypatch):
     record()
-    reply = service.ExportTraceServiceResponse(partial_success={"rejected_spans": 2})
+    reply = service.ExportTraceServiceResponse(
+        partial_success={"rejected_spans": 2, "error_message": f"too old\x1b for {CANARY}"}
+    )
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_HEADERS", f"authorization=Bearer%20{CANARY}")
     collector.script((200, {"content-type": "application/x-protobuf"}, reply.SerializeToString()))
-    assert "2 rejected" in cli("ship", status=1).stderr
+    said = cli("ship", status=1).stderr
+    assert ("2 rejected" in said, r"too old\x1b for …" in said) == (True, True)
     cli("ship")
     assert len(collector.headers) == 1
 
@@ -105,6 +110,30 @@ def test_batches_are_split_and_one_unsendable_span_blocks_no_other(collector):
     collector.answer = lambda _, body: (413, {}, b"") if len(body) > 65_536 else None
     assert huge in cli("ship", status=1).stderr
     assert (collector.ids, lag()) == (ids, 0)
+
+
+@pytest.mark.parametrize("status", [400, 413])
+def test_a_refusal_that_passes_loses_no_span(collector, status):
+    ids = record(36)
+    collector.script(*[(status, {}, b"")] * 15)
+    cli("ship")
+    assert collector.ids == ids
+
+
+def test_a_small_span_is_never_given_up_as_too_large(collector):
+    ids, turns = record(36), itertools.count()
+    collector.answer = lambda *_: None if 8 <= next(turns) < 14 else (413, {}, b"")
+    cli("ship", status=1)
+    collector.script()
+    cli("ship")
+    assert collector.ids == ids
+
+
+def test_a_refusal_is_shown_with_the_receivers_reason(collector):
+    record()
+    status = status_pb2.Status(message="no such tenant").SerializeToString()
+    collector.answer = lambda *_: (400, {"content-type": "application/x-protobuf"}, status)
+    assert "HTTP 400: no such tenant" in cli_error("ship")
 
 
 def test_an_open_call_holds_nothing_back_and_is_sent_only_once_final(collector, pipeline):
@@ -167,6 +196,12 @@ def test_background_shipping_delivers_at_exit_and_a_silent_receiver_holds_nothin
     collector.script()
     cli("ship")
     assert len(collector.ids) == 4
+
+
+def test_the_standard_switch_turns_background_shipping_off(collector, monkeypatch):
+    monkeypatch.setenv("OTEL_SDK_DISABLED", "true")
+    python(BACKGROUND, 0)
+    assert not collector.headers
 
 
 def test_a_dead_collector_and_wrong_variables_get_a_line_without_secrets(monkeypatch):

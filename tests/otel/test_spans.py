@@ -1,5 +1,6 @@
 import json
 import signal
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -119,3 +120,29 @@ def test_a_run_joins_the_active_trace_and_spans_in_a_tool_nest_under_it():
     tool, root = exported()
     assert (tool["traceId"], tool["spanId"], root["parentSpanId"]) == (trace_id, tool_id, outer_id)
     assert root["resource"]["service.name"] == "shop"
+
+
+def test_a_span_lies_within_its_parent_and_around_what_happened_in_it():
+    now = wakelog.tool(lambda: time.time_ns(), name="now")
+    outer = wakelog.step(wakelog.step(lambda: now()))
+    with wakelog.run():
+        moments = [outer() for _ in range(50)]
+    spans = exported()
+    times = {s["spanId"]: (int(s["startTimeUnixNano"]), int(s["endTimeUnixNano"])) for s in spans}
+    for span in spans[:-1]:
+        (start, end), (before, after) = times[span["spanId"]], times[span["parentSpanId"]]
+        assert before <= start < end <= after + 1000  # Times are cut to the microsecond.
+    tools = [times[span["spanId"]] for span in spans if span["name"] == "execute_tool now"]
+    assert all(start <= at <= end for at, (start, end) in zip(moments, tools, strict=True))
+
+
+def test_a_tool_keeps_the_applications_sampling_and_trace_state():
+    source = """
+        from opentelemetry import context, propagate, trace
+        incoming = {"traceparent": f"00-{'ab' * 16}-{'cd' * 8}-00", "tracestate": "acme=1"}
+        context.attach(propagate.extract(incoming))
+        wakelog.tool(propagate.inject)(outgoing := {})
+        print(outgoing["traceparent"], outgoing["tracestate"])
+    """
+    parent, state = python(source).stdout.split()
+    assert (parent, state) == (f"00-{'ab' * 16}-{exported()[0]['spanId']}-00", "acme=1")

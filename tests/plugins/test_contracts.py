@@ -7,7 +7,7 @@ from typing import ClassVar
 import pytest
 
 from support import CANARY
-from wakelog import testing
+from wakelog import PluginError, testing
 from wakelog.plugin import hookimpl
 from wakelog.testing import StoreContract
 from wakelog_plugins.stores.memory import MemoryStore
@@ -105,5 +105,5 @@ class Careless:
 )
 def test_the_kit_finds_faults(contract, test):
     leaks = [({"result": "an ORD"}, "an")]
-    with pytest.raises((AssertionError, KeyError)):
+    with pytest.raises((AssertionError, PluginError)):
         getattr(type("Faulty", (contract,), {"plugin": Careless, "leaks": leaks})(), test)()

@@ -6,7 +6,7 @@ import pytest
 
 import wakelog
 import wakelog_schemas
-from support import cli, cli_error, program, python
+from support import CANARY, cli, cli_error, program, python
 from wakelog.plugin import hookimpl
 
 PLUGINS = """
@@ -65,7 +65,7 @@ def test_installing_activates_nothing_and_naming_does(project, monkeypatch):
 
 def test_two_plugins_with_one_name_are_refused(project, monkeypatch):
     install(project, monkeypatch, "rival", "[wakelog.policies]\ndefault = theirs:Shout")
-    assert "'default' is installed twice" in cli_error("run", program(""))
+    assert "'default' is installed twice" in cli_error("run", program(""), status=2)
 
 
 def test_a_plugin_needs_no_packaging():
@@ -86,6 +86,24 @@ class WrongArgument:
         return events
 
 
+class Awaited:
+    @hookimpl
+    async def wakelog_redact(self, values):
+        return values
+
+
+class Yielding:
+    @hookimpl
+    def wakelog_redact(self, values):
+        yield from values
+
+
+class KeywordOnly:
+    @hookimpl
+    def wakelog_redact(self, *, values):
+        return values
+
+
 @pytest.mark.parametrize(
     ("policy", "cause"),
     [
@@ -93,6 +111,9 @@ class WrongArgument:
         ("no_such_module:Policy", "No module named 'no_such_module'"),
         (Misspelt, "wakelog_redakt"),
         (WrongArgument, "events"),
+        (Awaited, "plain function"),
+        (Yielding, "plain function"),
+        (KeywordOnly, "`values` of wakelog_redact must not be keyword-only"),
         (object(), "it has no wakelog_redact"),
     ],
 )
@@ -114,3 +135,32 @@ def test_the_console_observer_prints_a_safe_line_for_each_event(capsys):
     first, last = capsys.readouterr().err.splitlines()
     assert first.endswith(r"/a\x1b[2J\nb")
     assert last.endswith("1 run_completed success")
+
+
+def test_settings_for_a_plugin_that_does_not_exist_are_an_error(project):
+    (project / "pyproject.toml").write_text("[tool.wakelog.plugins.nativ]\nx = 1")
+    assert "'nativ', which is not installed" in cli_error("export", "last", status=2)
+    with pytest.raises(wakelog.SettingsError, match="nativ"):
+        wakelog.Pipeline()
+
+
+def test_a_module_beside_the_program_cannot_stand_in_for_a_pinned_policy(project, monkeypatch):
+    install(project, monkeypatch, "theirs", "[wakelog.policies]\nacme = theirs:Shout")
+    program("", "theirs.py")
+    (project / "pin.toml").write_text("policies = ['acme']")
+    monkeypatch.setenv("WAKELOG_POLICY", "pin.toml")
+    assert "pins 'acme', whose module is hidden" in python("wakelog.Pipeline()", status=1).stderr
+
+
+def test_a_policy_that_failed_shows_in_the_log_the_tree_and_the_audit(caplog):
+    class Failing:
+        @hookimpl
+        def wakelog_redact(self):
+            raise KeyError(CANARY)
+
+    with wakelog.run(policies=[Failing]):
+        wakelog.tool(lambda value: None, capture=True)(1)
+    assert "raised KeyError at test_loading.py:" in caplog.text
+    assert CANARY not in caplog.text
+    assert "the policy Failing failed" in cli("inspect", "last").stdout
+    assert "TraceValuesWithheld" in cli("audit", "--trace", "last", status=1).stdout

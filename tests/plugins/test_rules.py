@@ -65,7 +65,10 @@ def test_a_pin_outranks_every_other_setting(monkeypatch):
     }
     payload, run = recorded(VALUE | {"password": CANARY}, policies=[], plugins=widening)
     assert not re.search(f"ORD-17|Jo|{CANARY}", str(payload))
-    assert payloads_of(run, "run_started")[0]["policy_pin"].startswith("sha256:")
+    assert payloads_of(run, "run_started")[0]["pinned_digest"].startswith("sha256:")
+    cli("audit", "--trace", run.id)
+    cli("export", run.id, "--out", "trace.json")
+    assert wakelog.Pipeline(store="memory").import_trace("trace.json").scrubbed_count == 0
     for spoil in (lambda path: path.write_text(""), Path.unlink):
         spoil(Path("pin.toml"))
         with pytest.raises(wakelog.SettingsError, match="WAKELOG_POLICY"):
@@ -92,16 +95,77 @@ def test_redact_goes_line_for_line_and_explains_without_the_value():
 
 
 @pytest.mark.parametrize(
-    "rule",
+    ("rule", "problem"),
     [
-        {"action": "mask"},
-        {"action": "hide", "key": "a"},
-        {"action": "mask", "keys": "a"},
-        {"action": "mask", "pattern": f"(?<={CANARY})x"},
-        {"action": "mask", "pattern": "a*"},
+        ({"action": "mask"}, "exactly one of"),
+        ({"action": "hide", "key": "a"}, "one of drop, keep, mask, pseudonymise"),
+        ({"action": "mask", "keys": "a"}, "unknown field `keys`"),
+        ({"action": "mask", "pattern": f"(?<={CANARY})x"}, "no look-around"),
+        ({"action": "mask", "pattern": f"{CANARY}-("}, "missing \\)$"),
+        ({"action": "mask", "pattern": "a*"}, "matches the empty text"),
+        ({"action": "mask", "pattern": f"\b{CANARY}"}, "single quotes"),
+        ({"action": "mask", "path": "argument.salary"}, "start it with arguments"),
+        ({"action": "mask", "path": "result.rows[*].comment"}, "between dots"),
     ],
 )
-def test_a_wrong_rule_stops_start_up(rule):
-    with pytest.raises(wakelog.PluginError) as caught:
+def test_a_wrong_rule_stops_start_up(rule, problem):
+    with pytest.raises(wakelog.PluginError, match=problem) as caught:
         wakelog.Pipeline(policies=["rules"], plugins={"rules": {"rule": [rule]}})
     assert CANARY not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("value", "expected"),
+    [
+        (r"a\nORD-17 /ORD%2D18/", r"a\n<order> /<order>/"),
+        ('{"full_name": "Jo", "n": 1}', '{"full_name": "<person>", "n": 1}'),
+        ('{"n":  1}', '{"n":  1}'),
+        ([["X-Customer-Name", "Jo"]], [["X-Customer-Name", "<person>"]]),
+        ({"header": "X-Name", "value": "Jo"}, {"header": "X-Name", "value": "<person>"}),
+    ],
+)
+def test_rules_look_through_escapes_into_json_and_at_pairs(value, expected):
+    Path("pyproject.toml").write_text(RULES)
+    assert recorded({"text": value})[0]["arguments"]["text"] == expected
+
+
+def name_orders(pipeline):
+    with pipeline.run("ship ORD-1") as run, wakelog.run("pack ORD-2"):
+        wakelog.checkpoint("ORD-3")
+        wakelog.decide("send ORD-4")
+        wakelog.postcondition("ORD-5 left", {"gone": True})
+        wakelog.tool(lambda: None, name="label.ORD-6")()
+    return run
+
+
+def test_patterns_reach_names_in_recording_import_and_audit():
+    with wakelog.Pipeline(store="before.sqlite") as pipeline:
+        cli("export", name_orders(pipeline).id, "--store", "before.sqlite", "--out", "before.json")
+    Path("pyproject.toml").write_text(RULES)
+    assert "target_ref" in cli("audit", "--trace", "before.json", status=1).stdout
+    with wakelog.Pipeline() as pipeline:
+        for run_id in (name_orders(pipeline).id, pipeline.import_trace("before.json").run_id):
+            text = cli("export", run_id).stdout
+            assert "ORD-" not in text
+            assert '"tool:label.[redacted:order]"' in text
+            cli("audit", "--trace", run_id)
+
+
+def test_the_projects_rules_stay_on_beside_other_policies_and_tables(monkeypatch):
+    Path("pyproject.toml").write_text(RULES)
+    monkeypatch.setenv("WAKELOG_POLICIES", "default")
+    payload, _ = recorded(VALUE, policies=[], plugins={"sqlite": {"busy_timeout_seconds": 1}})
+    assert payload["arguments"]["text"] == "see <order>"
+
+
+def test_rules_that_nothing_turns_on_are_an_error():
+    Path("pyproject.toml").write_text(RULES.replace('policies = ["rules"]', ""))
+    with pytest.raises(wakelog.SettingsError, match="'rules' has settings, but is not in"):
+        wakelog.Pipeline()
+
+
+def test_the_audit_applies_pinned_policies(monkeypatch):
+    _, run = recorded(VALUE)
+    Path("pin.toml").write_text(RULES.replace("[tool.wakelog]", "").replace("tool.wakelog.", ""))
+    monkeypatch.setenv("WAKELOG_POLICY", "pin.toml")
+    assert "the rule order" in cli("audit", "--trace", run.id, status=1).stdout

@@ -10,6 +10,7 @@ from wakelog.audit import words
 from wakelog.audit.diagnostics import Diagnostics
 from wakelog.audit.scanner import Match, ScanFailed, Scanner, joined
 from wakelog.audit.words import Refusal
+from wakelog.bus.policies import FAILURE_KEY
 from wakelog.model import jsontext
 from wakelog.model.jsontext import JsonObject
 
@@ -22,7 +23,7 @@ _PART_OF_A_SOURCE = re.compile(
 _TOLERATED_IN_A_SOURCE = ("iban", "card", "phone", "national_id")
 # A node's id ends in `name:number`, which reads as an assignment if the name is `get_token`.
 _NODE_NUMBER = re.compile(r"(graph:.*):\d{1,10}")
-_MAX_DURATION_US = 10**12  # A longer number might be that of a card.
+_MAX_TIMING_US = 10**12  # A longer number might be that of a card.
 _MAX_REMEMBERED_BYTES = 2 * 1024 * 1024
 
 
@@ -46,7 +47,12 @@ class LeakScan:
             if told := [event for event in events if "message" in event]:
                 messages = [{"message": event["message"]} for event in told]
                 self._scan(told, "", messages, self._scanner.in_payloads)
-        for event in events:
+        for event, payload in zip(events, payloads, strict=True):
+            if FAILURE_KEY in payload:
+                message = "a policy failed when this was recorded, so its values are missing"
+                self._diagnostics.add(
+                    "TraceValuesWithheld", message, event_id=event["event_id"], severity="warning"
+                )
             if event["kind"] == words.ANSWERED:
                 for refusal in words.answers_in(event):
                     self._report(refusal, "trace", event["event_id"])
@@ -140,14 +146,15 @@ def _refusal_of(match: Match) -> Refusal:
 
 
 def _payloads_and_ids(events: list[JsonObject]) -> tuple[list[JsonObject], list[list[Any]]]:
-    """Each payload without its links and its duration; and each event's own id, with the links."""
+    """Each payload without its links and its timing; and each event's own id, with the links."""
     payloads, ids = [], []
     for event in events:
         payloads.append(payload := {**event.get("payload", {})})
         links = payload.pop("call_started_event_id", None), payload.pop("cancel_event_id", None)
         ids.append([event["event_id"], *links, payload.pop("trace_context", None)])
-        if type(duration := payload.get("duration_us")) is int and 0 <= duration < _MAX_DURATION_US:
-            del payload["duration_us"]
+        timing = "duration_us" if "duration_us" in payload else "offset_us"
+        if type(microseconds := payload.get(timing)) is int and 0 <= microseconds < _MAX_TIMING_US:
+            del payload[timing]
     return payloads, ids
 
 

@@ -7,16 +7,16 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from wakelog.bus.drafts import recording_suspended
+from wakelog.bus.policies import FAILURE_KEY, PolicyFailed
 from wakelog.bus.redaction import Redaction
 from wakelog.errors import InvalidTrace
 from wakelog.model.jsontext import JsonObject
 from wakelog.model.values import Pseudonyms
-from wakelog.plugin import loading
+from wakelog.plugin import pinning
 from wakelog.settings import Settings
 
 _RULE = re.compile(r"\[redacted:([a-z0-9_]+)")
 _USERS_KEYS = ("arguments", "result", "metadata", "evidence", "subject", "attributes", "message")
-_FAILURE = "redaction_failed"
 
 
 class ScanFailed(Exception):
@@ -30,21 +30,24 @@ class Match(NamedTuple):
 
 
 class Scanner:
-    """`default`, and the policies that the settings add."""
+    """`default`, and the policies that a pin or the settings add."""
 
     def __init__(self, settings: Settings) -> None:
-        chosen = loading.chosen(settings, "policies")
-        plugins = [loading.load("policies", each, settings) for each in chosen]
+        plugins, _ = pinning.load_policies(settings)
         self._default = Redaction(plugins[:1])
         self._all = Redaction(plugins) if plugins[1:] else self._default
         self._pseudonyms = Pseudonyms(os.urandom(32), "audit")
 
     def in_payloads(self, payloads: list[JsonObject]) -> Iterator[Match]:
-        """Added policies are shown what the recorder shows them: the user's part."""
+        """Added policies are shown what the recorder shows them: the user's part, and names."""
         yield from _matches(payloads, self._imported(self._default, payloads))
         if self._all is not self._default:
             parts = [{key: each[key] for key in _USERS_KEYS if key in each} for each in payloads]
             yield from _matches(parts, self._imported(self._all, parts))
+            try:
+                yield from _matches(payloads, self._all.renaming.applied(payloads))
+            except PolicyFailed:
+                raise ScanFailed from None
 
     def in_values(self, values: list[Any]) -> Iterator[Match]:
         """For ids, names and declarations, which only `default` may change."""
@@ -65,7 +68,7 @@ class Scanner:
             return payloads
         results = [event.get("payload", {}) for event in scrubbed]
         if any(
-            new.get(_FAILURE) != old.get(_FAILURE)
+            new.get(FAILURE_KEY) != old.get(FAILURE_KEY)
             for old, new in zip(payloads, results, strict=True)
         ):
             raise ScanFailed

@@ -15,6 +15,8 @@ from wakelog.model.trace import timestamp
 
 _DURATION = '","duration_us":{},'.format
 _SHORT_DURATIONS = tuple(map(_DURATION, range(1000)))  # Steps are many and quick.
+# How far into its millisecond a call starts. The spare ones are for the rounding of floats.
+_OFFSETS = tuple(f'"offset_us":{min(each, 999)},' for each in range(1100))
 
 
 def number(drafts: Sequence[Draft], data: bytes, buffer: Buffer, sites: Sites) -> tuple[bytes, int]:
@@ -33,7 +35,8 @@ def number(drafts: Sequence[Draft], data: bytes, buffer: Buffer, sites: Sites) -
     for draft, ordinal in zip(drafts, ordinals, strict=False):
         kind, call, at = draft.kind, draft.call, draft.at
         if at >= millisecond_end or at < millisecond_start:
-            millisecond = int(at * 1000)
+            millisecond = floor(at * 1000)
+            millisecond -= millisecond / 1000 > at  # The product may have been rounded up.
             when = f',"observed_at":"{timestamp(millisecond)}","kind":"'
             millisecond_start, millisecond_end = millisecond / 1000, (millisecond + 1) / 1000
 
@@ -41,7 +44,8 @@ def number(drafts: Sequence[Draft], data: bytes, buffer: Buffer, sites: Sites) -
         if kind == "call_started" and span is not None:
             site = call.site = of_call(span.target, call.target, span.agent)
             call.ordinal = ordinal
-            pieces += (before_id, ordinal, before_index, index, when, site.started)
+            offset = _OFFSETS[floor((at - millisecond_start) * 1e6)]
+            pieces += (before_id, ordinal, before_index, index, when, site.started, offset)
         elif (kind == "call_completed" or kind == "failure_detected") and span is not None:
             ended = call.site.completed if kind == "call_completed" else call.site.failed
             spent = floor((at - call.started_at) * 1e6)
@@ -51,6 +55,8 @@ def number(drafts: Sequence[Draft], data: bytes, buffer: Buffer, sites: Sites) -
         else:
             span, inside = call, sites.inside(kind, call.target, draft.source, call.agent)
             pieces += (before_id, ordinal, before_index, index, when, inside)
+            if kind == "run_started":
+                pieces.append(_OFFSETS[floor((at - millisecond_start) * 1e6)])
         index = ordinal
 
         if draft.facts:

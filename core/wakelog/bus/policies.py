@@ -4,13 +4,14 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from wakelog.bus.gate import Gate
-from wakelog.errors import PluginError
+from wakelog.errors import PluginError, WrongResult
 from wakelog.model import jsontext
 from wakelog.model.jsontext import JsonObject
 
 if TYPE_CHECKING:
     from wakelog.plugin.loading import Plugin
 
+FAILURE_KEY = "redaction_failed"
 _EVERYTHING = ("",)
 
 
@@ -19,7 +20,7 @@ class PolicyFailed(Exception):
 
     def __init__(self, policy: "Policy", error: BaseException) -> None:
         policy.plugin.report_once(error, "its batches' events are kept without their user data")
-        self.note = {"redaction_failed": {"policy": policy.name, "error": type(error).__name__}}
+        self.note = {FAILURE_KEY: {"policy": policy.name, "error": type(error).__name__}}
 
 
 class Policy:
@@ -29,8 +30,8 @@ class Policy:
         try:
             self.gate = self._hinted()
         except Exception as error:
-            problem = f"gave hints that are not a list of RE2 patterns: {type(error).__name__}"
-            raise PluginError(f"policy '{self.name}' {problem}") from None
+            problem = "must give a list of valid RE2 patterns as its hints"
+            raise PluginError(f"policy '{self.name}' {problem}") from error
 
     def renew_hints(self) -> None:
         """A policy that no longer gives good hints gets every value."""
@@ -48,6 +49,16 @@ class Policy:
         if self.name != "default":  # Whose hints are tested, and dear to compile for nothing.
             gate.check()
         return gate
+
+    def renamed(self, name: str) -> str:
+        try:
+            if not isinstance(result := self.plugin.hooks.wakelog_redact_name(name=name), str):
+                raise WrongResult("returned no text for a name")
+        except KeyboardInterrupt:
+            raise
+        except BaseException as error:
+            raise PolicyFailed(self, error) from None
+        return result
 
     def apply(
         self,
@@ -77,7 +88,9 @@ class Policy:
         try:
             result = self.plugin.hooks.wakelog_redact(values=values, pseudonym=pseudonym)
             if type(result) is not list or not all(isinstance(each, dict) for each in result):
-                raise TypeError("a policy returns a list of objects")
+                raise WrongResult("returned something other than a list of dicts")
+            if len(result) != len(values):
+                raise WrongResult(f"returned {len(result)} values for {len(values)}")
             for number, given, value in zip(suspects, keys, result, strict=True):
                 lines[number] = jsontext.encode_lines(
                     [_within(given, value) if same_keys else value]

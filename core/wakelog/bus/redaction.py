@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from wakelog.bus import reserved
 from wakelog.bus.gate import Gate
 from wakelog.bus.policies import Policy, PolicyFailed
+from wakelog.bus.renaming import Renaming
 from wakelog.errors import InvalidTrace
 from wakelog.model import jsontext
 from wakelog.model.jsontext import JsonObject
@@ -23,6 +24,8 @@ _LINKS = ("call_started_event_id", "cancel_event_id")
 _IDENTITIES = frozenset(
     {"target_ref", "caller_ref", "agent_ref", "tool_ref", "entry_ref", "runtime_error_code"}
     | {"trace_context", "status", "failure_family", *_LINKS}
+    | {"offset_us", "duration_us", "step_index", "tool_version", "effect_id", "effect_state"}
+    | {"filters", "policies", "policy_versions", "pinned_digest", "pseudonym_check", "otel"}
 )
 _WHOLLY_IDENTITY = ("run_completed", "admission_refused")  # By these keys of theirs:
 _ENDINGS = frozenset({"reason", "code", "stage"})
@@ -34,6 +37,7 @@ class Redaction:
     def __init__(self, plugins: Sequence["Plugin"]) -> None:
         self._variables = dict(_variables())
         self.policies = [Policy(plugin) for plugin in plugins]
+        self.renaming = Renaming(self.policies)
         self._reserved = Gate(reserved.HINTS)
         self._any_work = Gate(self._all_hints())
 
@@ -52,7 +56,7 @@ class Redaction:
         return self._any_work.matches(text)
 
     def name(self, name: str) -> str:
-        """Names are identities, which added policies may not change: only `default` sees them."""
+        """Names are identities, which an added policy sees only through a hook for them."""
         try:
             name = self._identities([{"name": well_formed(name)}])[0]["name"]
         except PolicyFailed:
@@ -62,10 +66,10 @@ class Redaction:
     def _identities(self, values: list[JsonObject]) -> list[JsonObject]:
         """Their markers have no pseudonym, so that a name is the same in every run."""
         text = jsontext.encode_lines(values)
-        if not self.has_work(text):
-            return values
-        scrubbed = self.policies[0].apply(text, lambda _: "", same_keys=False)
-        return values if scrubbed == text else jsontext.decode_lines(scrubbed)
+        if self.has_work(text):
+            scrubbed = self.policies[0].apply(text, lambda _: "", same_keys=False)
+            values = values if scrubbed == text else jsontext.decode_lines(scrubbed)
+        return self.renaming.applied(values)
 
     def recorded(self, text: bytes, pseudonyms: Pseudonyms) -> bytes:
         """Drafts' user data, as JSON Lines: scrubbed, conforming, and not too large."""
@@ -122,7 +126,7 @@ class Redaction:
             raise InvalidTrace.at("$", "TraceSensitiveFieldForbidden", _UNSCRUBBED) from None
 
 
-_UNSCRUBBED = "has identities that the default policy failed to scrub"
+_UNSCRUBBED = "has identities that a policy failed to scrub"
 
 
 def _variables() -> Any:

@@ -1,24 +1,11 @@
 """`wakelog export`"""
 
-import os
-import shutil
-import tempfile
-import time
-from contextlib import closing
 from pathlib import Path
-from typing import BinaryIO
 
 import click
 
-from wakelog.cli import options, terminal
-from wakelog.journal.cursors import Cursor
-from wakelog.journal.following import catch_up
-from wakelog.journal.reader import Journal
+from wakelog.cli import options
 from wakelog.reading.exporting import Exporter
-from wakelog.reading.trace import Document, Trace
-
-_POLL_SECONDS = 0.2
-_SPOOL_IN_MEMORY_BYTES = 8 * 1024 * 1024
 
 
 @click.command()
@@ -48,11 +35,17 @@ def export(
     settings = options.settings_here(store)
     exporter = Exporter(format_name, settings)
     options.check_output(out, settings.store)
+    if live and not exporter.plugin.has("wakelog_export_events"):
+        raise click.UsageError(f"--live needs the hook wakelog_export_events in {format_name}")
     if follow and segment is None:
+        from wakelog.cli import following
+
         out = None if out in (None, Path("-")) else out.resolve()
         with options.writable_journal(store, create=True) as journal:
             name = cursor_name or f"export:{format_name}:{out or '-'}"
-            _follow(_cursor(journal, name, trace_name), exporter, out, live)
+            first = journal.segments(journal.find(trace_name)) if trace_name else ()
+            position = min((each.position for each in first), default=1)
+            following.follow(journal.store, name, position, exporter, out, live)
     elif follow or live or cursor_name:
         raise click.UsageError("--live and --cursor need --follow, and --segment excludes it")
     elif trace_name is None:
@@ -61,29 +54,3 @@ def export(
         opened = options.opened_trace(trace_name, store, segment)
         with opened as trace, options.output_to(out) as file:
             exporter.write(trace, file)
-
-
-def _cursor(journal: Journal, name: str, first_run: str | None) -> Cursor:
-    first = journal.segments(journal.find(first_run)) if first_run else ()
-    return Cursor(journal.store, name, min((each.position for each in first), default=1))
-
-
-def _follow(cursor: Cursor, exporter: Exporter, path: Path | None, live: bool) -> None:
-    def deliver(document: Document) -> None:
-        """Nothing of a failed export is written, and the cursor never passes what is not synced."""
-        with tempfile.SpooledTemporaryFile(_SPOOL_IN_MEMORY_BYTES) as spool:
-            exporter.write(Trace([document]), spool)  # type: ignore[arg-type]
-            spool.seek(0)
-            shutil.copyfileobj(spool, out, _SPOOL_IN_MEMORY_BYTES)
-        out.flush()
-        if path is not None and path.is_file():
-            os.fsync(out.fileno())
-
-    with terminal.data_output() if path is None else closing(_appending(path)) as out:
-        while True:
-            catch_up(cursor, deliver, live=live)
-            time.sleep(_POLL_SECONDS)
-
-
-def _appending(path: Path) -> BinaryIO:
-    return open(path, "ab", opener=lambda name, flags: os.open(name, flags, 0o600))

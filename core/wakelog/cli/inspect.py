@@ -121,6 +121,8 @@ def _remarks(start: JsonObject, end: JsonObject) -> str:
         remarks.append(f"identical call {number}, as step {start.get('repeated_from_step')}")
     if end.get("result_origin") == "read_back":
         remarks.append("read back, not run")
+    if failure := object_at(start, "redaction_failed") or object_at(end, "redaction_failed"):
+        remarks.append(f"values withheld, since the policy {failure.get('policy')} failed")
     return printable(", ".join(remarks))
 
 

@@ -3,6 +3,7 @@
 import gc
 import logging
 import pkgutil
+import signal
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,7 +11,7 @@ from contextlib import contextmanager
 import click
 
 from wakelog.cli import terminal
-from wakelog.errors import SettingsError, WakelogError
+from wakelog.errors import PluginError, SettingsError, WakelogError
 
 # Each one's place in `wakelog.cli`, and its line of help, which spares importing it for that.
 _COMMANDS = {
@@ -74,8 +75,9 @@ def wakelog(context: click.Context) -> None:
 
     TRACE is a file, a run id, a unique prefix of one, or `last`.
     """
-    if context.invoked_subcommand != "run":  # Readers make many objects, and hardly a cycle.
-        gc.set_threshold(100_000)
+    if context.invoked_subcommand != "run":
+        gc.set_threshold(100_000)  # Readers make many objects, and hardly a cycle.
+        signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # Leave no draft.
 
 
 @contextmanager
@@ -90,11 +92,12 @@ def errors_as_lines() -> Iterator[None]:
         terminal.complain(" ".join(error.format_message().split()))
         sys.exit(error.exit_code)
     except click.Abort:
-        terminal.complain("interrupted")
+        terminal.tell("interrupted")
         sys.exit(130)
     except (WakelogError, OSError) as error:
         terminal.complain(error)
-        sys.exit(2 if isinstance(error, SettingsError) else 1)
+        will_not_load = isinstance(error, PluginError) and error.code != "ExportFailed"
+        sys.exit(2 if will_not_load or isinstance(error, SettingsError) else 1)
 
 
 def main() -> None:

@@ -6,7 +6,7 @@ from typing import Annotated, Any, TypeAlias, TypedDict, TypeVar
 import msgspec
 from msgspec import Meta
 
-from wakelog.errors import SettingsError
+from wakelog.converting import converted
 
 T = TypeVar("T", bound=msgspec.Struct)
 
@@ -71,9 +71,4 @@ def checked(options: Mapping[str, Any], kind: type[T]) -> T:
         name: msgspec.structs.asdict(value) if isinstance(value, Job | Budget) else value
         for name, value in options.items()
     }
-    try:
-        return msgspec.convert(plain, kind)
-    except msgspec.ValidationError as error:
-        problem, _, place = str(error).partition(" - at `$.")
-        option = f"option '{place.rstrip('`')}'" if place else "an option"
-        raise SettingsError(f"{option} is wrong: {problem}") from None
+    return converted(plain, kind, "option")

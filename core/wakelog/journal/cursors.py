@@ -15,6 +15,7 @@ class _Place(msgspec.Struct):
 
     floor: int = 0
     pending: dict[int, tuple[str, int]] = {}  # Position to run id and first undelivered index.
+    mark: str = ""
 
 
 class Cursor:
@@ -28,6 +29,11 @@ class Cursor:
         self._place = _Place(first_position - 1)
         if self._saved is not None:
             self._place = msgspec.json.decode(self._saved, type=_Place)
+
+    @property
+    def mark(self) -> str:
+        """What the destination gave to `save`."""
+        return self._place.mark
 
     def backlog(self) -> Iterator[tuple[StoredDocument, int]]:
         """Each segment that is not done with, and its first undelivered index. Oldest first.
@@ -57,8 +63,9 @@ class Cursor:
             index = stored.end_index if index is None else index
             self._place.pending[stored.position] = (stored.segment.run_id, index)
 
-    def save(self) -> None:
+    def save(self, mark: str = "") -> None:
         """The first call creates the cursor. From then on, archival waits for it."""
+        self._place.mark = mark
         text = msgspec.json.encode(self._place)
         if text == self._saved:
             return

@@ -1,41 +1,36 @@
 """Feeds a destination from a cursor, for as long as the caller likes."""
 
 import time
-from collections.abc import Callable, Iterator
+from typing import Protocol
 
 from wakelog.journal.cursors import Cursor
 from wakelog.journal.reader import StoredDocument
-from wakelog.reading.trace import Document
 
 _SAVE_SECONDS = 1.0
 
 
-class _Stretch(Document):
-    """The events of a segment from `index`, where a row starts."""
+class Destination(Protocol):
+    live: bool  # Whether it takes the events of a segment that is still being recorded.
 
-    def __init__(self, whole: StoredDocument, index: int) -> None:
-        self._whole, self._index = whole, index
-        self.header, self.live = whole.header, whole.live
+    def deliver(self, document: StoredDocument, index: int) -> None:
+        """What came before `index` was delivered already."""
 
-    def chunks(self) -> Iterator[bytes]:
-        return (text for _, text in self._whole.rows(self._index))
+    def sync(self) -> str:
+        """Make all deliveries durable. Returns what the cursor is to remember of that."""
 
 
-def catch_up(cursor: Cursor, deliver: Callable[[Document], None], *, live: bool) -> None:
-    """Deliver each segment that is over and, with `live`, what is new in the others.
-
-    If `deliver` raises, the cursor stays before that document.
-    """
+def catch_up(cursor: Cursor, destination: Destination) -> None:
+    """If a delivery raises, the cursor stays before it."""
     save_at = time.monotonic() + _SAVE_SECONDS
     try:
         for document, index in cursor.backlog():
-            if document.live and not live:
+            if document.live and not destination.live:
                 continue
             if index < document.stored.end_index:
-                deliver(_Stretch(document, index) if live else document)
+                destination.deliver(document, index)
             cursor.advance(document)
             if time.monotonic() >= save_at:
-                cursor.save()
+                cursor.save(destination.sync())
                 save_at = time.monotonic() + _SAVE_SECONDS
     finally:
-        cursor.save()
+        cursor.save(destination.sync())

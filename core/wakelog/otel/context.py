@@ -56,12 +56,12 @@ def enter_span_of(call: Call) -> Callable[[], object] | None:
 
     mark_recorded(call)
     run_id, event_id = call.run.id, trace.id_prefix("event", call.buffer.run) + call.ordinal
-    own = api.SpanContext(
-        int(call.run.otel.get("trace_id") or trace_id_of(run_id).hex(), 16),
-        int.from_bytes(span_id_of(run_id, event_id)),
-        is_remote=False,
-        trace_flags=api.TraceFlags(api.TraceFlags.SAMPLED),
-    )
+    trace_id = int(call.run.otel.get("trace_id") or trace_id_of(run_id).hex(), 16)
+    flags, state = api.TraceFlags(api.TraceFlags.SAMPLED), None
+    if (active := api.get_current_span().get_span_context()).is_valid:  # Its sampling goes on.
+        flags, state = active.trace_flags, active.trace_state
+    span_id = int.from_bytes(span_id_of(run_id, event_id))
+    own = api.SpanContext(trace_id, span_id, False, flags, state)
     outer = context.get_current()
     context.attach(api.set_span_in_context(api.NonRecordingSpan(own)))
     return functools.partial(context.attach, outer)  # A token would not survive a change of task.

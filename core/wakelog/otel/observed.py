@@ -157,6 +157,7 @@ class ObservedTrace:
                 contexts[span.span_id] = self._context(index + 1, target_ref)
             link = contexts[span.span_id]["call_event_id"]
             kind, facts = _ending(span, link, self._scrub) if is_end else _start(span, self._scrub)
+            facts |= {} if is_end else {"offset_us": at // 1000 % 1000}
             payload = {"target_ref": target_ref, **facts, "trace_context": contexts[span.parent_id]}
             yield self._event(index, at, kind, payload)
         error = first.error and self._scrub(first.error)

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from wakelog.bus.drafts import recording_suspended
     from wakelog.bus.gate import Gate, linear_regex
     from wakelog.bus.marks import REDACTED, RULE_NAME, is_redacted, redacted
+    from wakelog.converting import converted
     from wakelog.evidence.records import evidence_records, phase_of
     from wakelog.files import created_when_complete, sync_folder
     from wakelog.forking import pause_around_forks
@@ -52,6 +53,7 @@ else:
             "bus.drafts": "recording_suspended",
             "bus.gate": "Gate linear_regex",
             "bus.marks": "REDACTED RULE_NAME is_redacted redacted",
+            "converting": "converted",
             "evidence.records": "phase_of evidence_records",
             "files": "created_when_complete sync_folder",
             "forking": "pause_around_forks",
@@ -115,6 +117,7 @@ __all__ = [
     "Tools",
     "Trace",
     "canonical",
+    "converted",
     "created_when_complete",
     "decode_lines",
     "diff",

@@ -61,6 +61,14 @@ class Hooks(Protocol):
         """
 
     @hookspec(firstresult=True)
+    def wakelog_redact_name(self, name: str) -> str:
+        """Optional, for a policy: scrub the name of a run, tool, checkpoint, decision or the like.
+
+        Names tie events together, so change as little as possible, and always in the same way.
+        Answers are remembered. If it raises, the whole name is redacted.
+        """
+
+    @hookspec(firstresult=True)
     def wakelog_hints(self) -> Sequence[str] | None:
         """Optional, for a policy: RE2 patterns, run on the bytes of each value's compact JSON.
 
@@ -99,7 +107,18 @@ class Hooks(Protocol):
     def wakelog_export(self, trace: Trace, out: BinaryIO) -> None:
         """Write `trace`, which streams from a journal or a file, to `out`.
 
-        If it raises, the target file is left as it was.
+        `out` takes bytes, and cannot seek. If this raises, the target file is left as it was.
+        """
+
+    @hookspec
+    def wakelog_export_heading(self, out: BinaryIO) -> None:
+        """Optional, for an exporter: what starts a file, however many traces follow in it."""
+
+    @hookspec
+    def wakelog_export_events(self, events: list[JsonObject], out: BinaryIO) -> None:
+        """Optional, for an exporter: under `--follow --live`, write the next events of one run.
+
+        The start of a call may have gone to an earlier call of this hook, or an earlier process.
         """
 
     @hookspec(firstresult=True)

@@ -4,6 +4,8 @@ import inspect
 import logging
 import pkgutil
 import sys
+import traceback
+from collections.abc import Callable
 from importlib.metadata import EntryPoint
 from pathlib import Path
 from typing import Any, Literal, TypeAlias, cast
@@ -11,7 +13,7 @@ from typing import Any, Literal, TypeAlias, cast
 import pluggy
 import stevedore
 
-from wakelog.errors import PluginError, StorageError
+from wakelog.errors import PluginError, SettingsError, StorageError, WrongResult
 from wakelog.journal.store import Store
 from wakelog.plugin.hookspecs import Hooks
 from wakelog.settings import Settings
@@ -40,15 +42,41 @@ class Plugin:
         manager.check_pending()
         if not getattr(manager.hook, HOOK_OF_KIND[kind]).get_hookimpls():
             raise TypeError(f"it has no {HOOK_OF_KIND[kind]} marked with @hookimpl")
+        for each in manager.get_hookcallers(implementation) or ():
+            _check_callable(each.name, each.get_hookimpls()[0].function)
         self.name = name
         self.hooks = cast(Hooks, manager.hook)
         self._reported = False
 
+    def has(self, hook: str) -> bool:
+        return bool(getattr(self.hooks, hook).get_hookimpls())
+
     def report_once(self, error: BaseException, consequence: str) -> None:
-        """Log the class alone: the message may quote what the plugin was given."""
         if not self._reported:
             self._reported = True
-            _log.warning("plugin '%s' raised %s; %s", self.name, type(error).__name__, consequence)
+            _log.warning("plugin '%s' %s; %s", self.name, failure(error), consequence)
+
+
+def failure(error: BaseException) -> str:
+    """The class and the place. The message may quote what the plugin was given, so it stays out."""
+    if isinstance(error, WrongResult):
+        return str(error)
+    frames = list(traceback.walk_tb(error.__traceback__))
+    own = (each for each in frames if each[0].f_code.co_name.startswith("wakelog_"))
+    file = next((frame.f_code.co_filename for frame, _ in own), None)
+    lines = [line for frame, line in frames if frame.f_code.co_filename == file]
+    return f"raised {type(error).__name__}" + (f" at {Path(file).name}:{lines[-1]}" if file else "")
+
+
+def _check_callable(hook: str, function: Callable[..., object]) -> None:
+    """What pluggy accepts, and then does not call as its author means."""
+    is_lazy = inspect.isgeneratorfunction(function) and hook != "wakelog_filter"
+    if is_lazy or inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function):
+        raise TypeError(f"{hook} must be a plain function, without `async` or `yield`")
+    given = inspect.signature(getattr(Hooks, hook)).parameters
+    for name, each in inspect.signature(function).parameters.items():
+        if name in given and (each.kind is each.KEYWORD_ONLY or each.default is not each.empty):
+            raise TypeError(f"`{name}` of {hook} must not be keyword-only, nor have a default")
 
 
 def load(kind: Kind, plugin: object, settings: Settings) -> Plugin:
@@ -62,7 +90,8 @@ def load(kind: Kind, plugin: object, settings: Settings) -> Plugin:
     except PluginError:
         raise
     except Exception as error:
-        cause = f"{type(error).__name__}: {' '.join(str(error).split())}"
+        kind_of_error = "" if isinstance(error, SettingsError) else f"{type(error).__name__}: "
+        cause = kind_of_error + " ".join(str(error).split())
         raise PluginError(f"plugin '{name}' of wakelog.{kind} cannot load: {cause}") from error
 
 
@@ -87,6 +116,17 @@ def chosen(settings: Settings, kind: Kind) -> list[object]:
     }
     plugins = by_kind.get(kind, ())
     return [each for position, each in enumerate(plugins) if each not in plugins[:position]]
+
+
+def check_tables(settings: Settings, loaded: list[str]) -> None:
+    """Settings that no plugin would ever be given are a mistake, which for a policy is a leak."""
+    in_use = {name_of(each) for kind in HOOK_OF_KIND for each in chosen(settings, kind)}
+    for name in sorted(settings.plugins.keys() - in_use - set(loaded)):
+        kinds = [k for k in HOOK_OF_KIND if any(each.name == name for each in installed(k))]
+        if kinds == ["policies"]:
+            raise SettingsError(f"policy '{name}' has settings, but is not in `policies`")
+        if not kinds and ":" not in name:
+            raise SettingsError(f"there are settings for a plugin '{name}', which is not installed")
 
 
 def open_store(settings: Settings, *, read_only: bool) -> Store:

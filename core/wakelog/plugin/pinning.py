@@ -1,7 +1,10 @@
 """Loads the policies, among them those that an organisation pins in the file `WAKELOG_POLICY`."""
 
 import os
+import re
+import sys
 import tomllib
+from importlib.machinery import PathFinder
 from pathlib import Path
 from typing import Any
 
@@ -35,17 +38,32 @@ def load_policies(settings: Settings) -> tuple[list[Plugin], JsonObject]:
         if unused := pin.plugins.keys() - set(names):
             raise _wrong(f"has settings for '{min(unused)}', which its `policies` does not name")
         pinned = msgspec.structs.replace(settings, plugins=pin.plugins)
+        for name in names:
+            _refuse_a_stand_in(name, settings.project)
         plugins = [loading.load("policies", name, pinned) for name in names]
         # A pinned policy runs a second time if the project gives it settings of its own.
-        chosen = [each for each in chosen[1:] if each not in names or each in settings.plugins]
-        facts["policy_pin"] = jsontext.digest(jsontext.encode(pin))
+        again = [name for name in names[1:] if name in settings.plugins]
+        chosen = [*again, *(each for each in chosen if each not in names)]
+        facts["pinned_digest"] = jsontext.digest(jsontext.encode(pin))
     plugins += [loading.load("policies", each, settings) for each in chosen]
     names, versions = [plugin.name for plugin in plugins], list(map(_version, plugins))
+    loading.check_tables(settings, names)
     return plugins, {"policies": names, "policy_versions": versions, **facts}
 
 
 def pinned_names() -> list[str]:
     return pin.policies if (pin := _read_pin()) else []
+
+
+def _refuse_a_stand_in(name: str, root: Path) -> None:
+    """Python looks beside the program first, where a module may bear the pinned one's name."""
+    places = [each.value for each in loading.installed("policies") if each.name == name]
+    module = re.split("[.:]", [*places, name][0])[0]
+    near = {root, Path.cwd(), Path(sys.argv[0]).resolve().parent}
+    others = [each for each in sys.path if Path(each).resolve() not in near]
+    meant, found = PathFinder.find_spec(module, others), PathFinder.find_spec(module)
+    if meant and found and meant.origin != found.origin:
+        raise _wrong(f"pins '{name}', whose module is hidden by {found.origin}; rename that")
 
 
 def _read_pin() -> _Pin | None:

@@ -31,6 +31,12 @@ class CallNode:
     outcome: Outcome = "open"
 
     @property
+    def offset_us(self) -> int:
+        """How long after the millisecond of its `observed_at` it started."""
+        offset = self.start.get("payload", {}).get("offset_us")
+        return offset if type(offset) is int and 0 <= offset < 1000 else 0
+
+    @property
     def duration_us(self) -> int | None:
         """None while the call is open, and in a trace without times."""
         if self.end is None:

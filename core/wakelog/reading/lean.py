@@ -10,7 +10,7 @@ from wakelog.model.jsontext import JsonObject
 
 # What the fold reads, the commonest first: msgspec looks keys up in this order.
 _OF_PAYLOADS = """
-    target_ref agent_ref call_started_event_id duration_us trace_context
+    target_ref agent_ref offset_us call_started_event_id duration_us trace_context
     status reason failure_family paused abandoned provider_metadata
 """
 

@@ -3,7 +3,7 @@
 import logging
 from typing import BinaryIO
 
-from wakelog.plugin import Trace, hookimpl
+from wakelog.plugin import JsonObject, Trace, encode_lines, hookimpl
 
 _log = logging.getLogger("wakelog")
 
@@ -18,3 +18,7 @@ class NativeExporter:
             others = ", ".join(map(str, range(len(earlier))))
             message = "wrote segment %d, the latest; use --segment N for the others: %s"
             _log.warning(message, len(earlier), others)
+
+    @hookimpl
+    def wakelog_export_events(self, events: list[JsonObject], out: BinaryIO) -> None:
+        out.write(encode_lines(events))

@@ -15,7 +15,8 @@ class OtlpObserver:
 
     def __init__(self, exit_seconds: float = 1, cursor: str | None = None) -> None:
         self._exit_seconds, self._cursor = float(exit_seconds), cursor
-        self._destination = from_variables()
+        is_off = os.environ.get("OTEL_SDK_DISABLED", "").strip().lower() == "true"
+        self._destination = None if is_off else from_variables()
         self._running: tuple[int, Shipper, threading.Thread] | None = None
 
     @hookimpl
@@ -24,7 +25,7 @@ class OtlpObserver:
 
     @hookimpl
     def wakelog_observe(self) -> None:
-        if self._running is None or self._running[0] != os.getpid():
+        if self._destination and (self._running is None or self._running[0] != os.getpid()):
             shipper = Shipper(self._store, self._destination, self._cursor, patience=None)
             thread = threading.Thread(
                 target=_ship, args=(shipper,), name="wakelog-otlp", daemon=True

@@ -7,14 +7,16 @@ import time
 from collections.abc import Sequence
 from typing import Protocol
 
+from wakelog.plugin import printable
 from wakelog_plugins.otel.destination import Destination
-from wakelog_plugins.otel.otlp_protobuf import size_of
+from wakelog_plugins.otel.otlp_protobuf import request_bytes, size_of
 from wakelog_plugins.otel.replies import Acknowledged, Failed, Refused, Reply
 from wakelog_plugins.otel.spans import Span
 
 BATCH_BYTES = 1024 * 1024
 _SMALLEST_BATCH_BYTES = 16 * 1024
 _MAX_REFUSED_IN_A_ROW = 16
+_MAX_EXPLANATION = 200
 _FIRST_WAIT_SECONDS, _LONGEST_WAIT_SECONDS = 0.2, 30.0
 
 _log = logging.getLogger("wakelog")
@@ -36,7 +38,9 @@ class Delivery:
     def __init__(self, destination: Destination, patience: float | None, stop: threading.Event):
         self._name, self._patience, self._stop = destination.name, patience, stop
         self._transport = _transport(destination)
+        self._credentials = destination.credentials
         self._request_bytes = BATCH_BYTES
+        self._longest_taken: Sequence[Span] = ()
         self.delivered = self.rejected = 0
         self.failing = False
 
@@ -44,38 +48,71 @@ class Delivery:
         self._transport.close()
 
     def deliver(self, spans: Sequence[Span], size: int) -> None:
-        """A span that is refused by itself is given up only if the receiver takes others."""
+        """A span is given up only if it is refused by itself, before and after others are taken."""
         count = -(-size // self._request_bytes)
-        parts = [
-            spans[n * len(spans) // count : (n + 1) * len(spans) // count] for n in range(count)
-        ]
+        refused = self._refused_of(
+            [spans[n * len(spans) // count : (n + 1) * len(spans) // count] for n in range(count)]
+        )
+        if refused:  # Perhaps for a passing cause, such as a rate limit.
+            self._stop.wait(_FIRST_WAIT_SECONDS)
+        for span in refused:
+            self._send_again(span)
+
+    def _refused_of(self, parts: list[Sequence[Span]]) -> list[Span]:
+        """Halves each part that is refused, down to single spans."""
         parts = [part for part in reversed(parts) if part]
-        refused: list[tuple[Span, str]] = []
-        in_a_row, any_taken = 0, False
+        refused: list[Span] = []
+        in_a_row, any_taken, why = 0, False, ""
         while parts and in_a_row < _MAX_REFUSED_IN_A_ROW:
             reply = self._answered(part := parts.pop())
             if isinstance(reply, Acknowledged):
                 in_a_row, any_taken = 0, True
-                self._count(len(part), min(max(reply.rejected, 0), len(part)))
+                self._count(part, reply)
             elif len(part) == 1:
-                in_a_row += 1
-                refused.append((part[0], reply.why))
+                in_a_row, why = in_a_row + 1, self._told(reply)
+                refused.append(part[0])
             else:
                 parts += [part[len(part) // 2 :], part[: len(part) // 2]]
                 if reply.too_large:
                     self._request_bytes = max(sum(map(size_of, part)) // 2, _SMALLEST_BATCH_BYTES)
         if refused and (parts or not any_taken):
-            raise Undelivered(f"{self._name} takes no span: {refused[-1][1]}")
-        for span, why in refused:
-            self.rejected += 1
-            place = f"span {span.span_id.hex()} of trace {span.trace_id.hex()}"
-            _log.warning("%s will not take %s (%s); it is left out", self._name, place, why)
+            raise Undelivered(f"{self._name} takes no span: {why}")
+        return refused
 
-    def _count(self, sent: int, rejected: int) -> None:
-        self.delivered += sent - rejected
+    def _send_again(self, span: Span) -> None:
+        if isinstance(reply := self._answered([span]), Acknowledged):
+            return self._count([span], reply)
+        if reply.too_large and len(request_bytes([span])) < len(request_bytes(self._longest_taken)):
+            raise Undelivered(f"{self._name}: {self._told(reply)}")  # Size is not the cause.
+        self.rejected += 1
+        place = f"span {span.span_id.hex()} of trace {span.trace_id.hex()}"
+        _log.warning(
+            "%s will not take %s (%s); it is left out", self._name, place, self._told(reply)
+        )
+        return None
+
+    def _count(self, spans: Sequence[Span], reply: Acknowledged) -> None:
+        rejected = min(max(reply.rejected, 0), len(spans))
+        self.delivered += len(spans) - rejected
         self.rejected += rejected
+        self._longest_taken = max(self._longest_taken, spans, key=len)
         if rejected:
-            _log.warning("%s rejected %d of %d spans, for good", self._name, rejected, sent)
+            _log.warning(
+                "%s rejected %d of %d spans, for good%s",
+                self._name,
+                rejected,
+                len(spans),
+                self._quoted(reply.explanation),
+            )
+
+    def _told(self, reply: Refused) -> str:
+        return reply.why + self._quoted(reply.explanation)
+
+    def _quoted(self, explanation: str) -> str:
+        """A receiver may repeat the credentials that it was sent."""
+        for word in self._credentials:
+            explanation = explanation.replace(word, "…")
+        return explanation and f": {printable(explanation[:_MAX_EXPLANATION])}"
 
     def _answered(self, spans: Sequence[Span]) -> Acknowledged | Refused:
         started, back_off = time.monotonic(), _FIRST_WAIT_SECONDS
@@ -89,7 +126,8 @@ class Delivery:
                 _log.warning("%s: %s; trying again", self._name, reply.why)
             self.failing = True
             if is_late or not reply.retryable or self._stop.wait(min(wait, 3600)):
-                raise Undelivered(f"{self._name}: {reply.why}")
+                asked = f", to wait {reply.wait_seconds:,.0f} s" if reply.wait_seconds >= 1 else ""
+                raise Undelivered(f"{self._name}: {reply.why}{asked}")
         self.failing = False
         return reply
 

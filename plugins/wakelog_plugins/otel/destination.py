@@ -28,6 +28,13 @@ class Destination:
         parts = urlsplit(self.url)
         return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
 
+    @property
+    def credentials(self) -> list[str]:
+        """The words of its headers and its URL that may be secret."""
+        parts = urlsplit(self.url)
+        text = " ".join([*self.headers.values(), parts.password or "", parts.query])
+        return re.findall(r"[^\s=&]{8,}", text)
+
 
 def from_variables() -> Destination:
     protocol = _choice("PROTOCOL", "http/protobuf", "grpc", "http/json")
@@ -43,7 +50,8 @@ def from_variables() -> Destination:
     if protocol != "grpc" and not os.environ.get(f"{_PREFIX}TRACES_ENDPOINT"):
         url = parts._replace(path=parts.path.rstrip("/") + "/v1/traces").geturl()
     files = map(_file, ("CERTIFICATE", "CLIENT_CERTIFICATE", "CLIENT_KEY"))
-    gzip = _choice("COMPRESSION", "none", "gzip") == "gzip"
+    # Python's own exporter also has `deflate`, but gzip is what every receiver must take.
+    gzip = _choice("COMPRESSION", "none", "gzip", "deflate") != "none"
     return Destination(protocol, url, _headers(), _timeout_seconds(), gzip, *files)
 
 

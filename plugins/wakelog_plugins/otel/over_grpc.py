@@ -55,9 +55,10 @@ class GrpcTransport:
         except grpc.RpcError as error:
             code, wait = error.code().name, _retry_delay(error)
             if code == "INVALID_ARGUMENT" or (code == "RESOURCE_EXHAUSTED" and wait is None):
-                return Refused(f"gRPC {code}", too_large=code == "RESOURCE_EXHAUSTED")
+                return Refused(f"gRPC {code}", code == "RESOURCE_EXHAUSTED", error.details() or "")
             return Failed(f"gRPC {code}", code in (*_RETRYABLE, "RESOURCE_EXHAUSTED"), wait or 0)
-        return Acknowledged(reply.partial_success.rejected_spans)
+        partial = reply.partial_success
+        return Acknowledged(partial.rejected_spans, partial.error_message)
 
     def close(self) -> None:
         self._channel.close()

@@ -5,6 +5,7 @@ import gzip
 import json
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from urllib.parse import urljoin, urlsplit
 
 import requests
@@ -19,6 +20,7 @@ from wakelog_plugins.otel.spans import Span
 _MAX_REDIRECTS = 5
 _MAX_REPLY_BYTES = 4 * 1024 * 1024
 _PROTOBUF, _JSON = "application/x-protobuf", "application/json"
+_PARTIAL = "partialSuccess"
 
 
 class HttpTransport:
@@ -44,7 +46,8 @@ class HttpTransport:
         except requests.Timeout:
             return Failed("no answer in time", retryable=True)
         except requests.RequestException as error:  # Its message may quote the URL.
-            return Failed(f"no answer: {type(error).__name__}", retryable=True)
+            hint = "; 4317 is gRPC's port" if urlsplit(destination.url).port == 4317 else ""
+            return Failed(f"no answer: {type(error).__name__}{hint}", retryable=True)
 
     def close(self) -> None:
         self._session.close()
@@ -77,30 +80,41 @@ def _origin(url: str) -> tuple[str, str]:
 
 
 def _reply_of(response: requests.Response, content: bytes) -> Reply:
-    status = response.status_code
+    status, content_type = response.status_code, response.headers.get("content-type", "")
     if status in (200, 202, 204):
-        rejected = _rejected(content, response.headers.get("content-type", ""))
-        if rejected is None:
-            return Failed(f"HTTP {status}, but not from an OTLP receiver", retryable=False)
-        return Acknowledged(rejected)
+        no_reply = Failed(f"HTTP {status}, but not from an OTLP receiver", retryable=False)
+        return _acknowledgement(content, content_type) or no_reply
     if status in (400, 413):
-        return Refused(f"HTTP {status}", too_large=status == 413)
+        return Refused(f"HTTP {status}", status == 413, _message(content, content_type))
     wait = _seconds(response.headers.get("retry-after", "").strip())
     return Failed(f"HTTP {status}", status in (429, 502, 503, 504), wait)
 
 
-def _rejected(content: bytes, content_type: str) -> int | None:
-    """None if this is no OTLP reply."""
-    try:
+def _acknowledgement(content: bytes, content_type: str) -> Acknowledged | None:
+    with suppress(DecodeError, ValueError, AttributeError, TypeError):
         if not content or "protobuf" in content_type:
-            return ExportTraceServiceResponse.FromString(content).partial_success.rejected_spans
-        if content_type.startswith(_JSON) and (reply := json.loads(content)).keys() <= {
-            "partialSuccess"
+            partial = ExportTraceServiceResponse.FromString(content).partial_success
+            return Acknowledged(partial.rejected_spans, partial.error_message)
+        if content_type.startswith(_JSON) and not (reply := json.loads(content)).keys() - {
+            _PARTIAL
         }:
-            return int((reply.get("partialSuccess") or {}).get("rejectedSpans", 0))
-    except (DecodeError, ValueError, AttributeError, TypeError):
-        pass
+            said = reply.get(_PARTIAL) or {}
+            return Acknowledged(
+                int(said.get("rejectedSpans", 0)), str(said.get("errorMessage", ""))
+            )
     return None
+
+
+def _message(content: bytes, content_type: str) -> str:
+    """That of the `google.rpc.Status` in an error's body."""
+    from google.rpc.status_pb2 import Status
+
+    with suppress(DecodeError, ValueError, LookupError, TypeError):
+        is_protobuf = "protobuf" in content_type
+        return str(
+            Status.FromString(content).message if is_protobuf else json.loads(content)["message"]
+        )
+    return ""
 
 
 def _seconds(retry_after: str) -> float:

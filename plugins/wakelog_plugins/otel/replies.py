@@ -7,6 +7,7 @@ from typing import TypeAlias
 @dataclass(frozen=True)
 class Acknowledged:
     rejected: int = 0  # A partial success, which must not be sent again.
+    explanation: str = ""  # The receiver's own words, here and below.
 
 
 @dataclass(frozen=True)
@@ -15,6 +16,7 @@ class Refused:
 
     why: str
     too_large: bool = False
+    explanation: str = ""
 
 
 @dataclass(frozen=True)

@@ -45,6 +45,7 @@ _FACTS = frozenset(
     effect_id effect_state effect_status result_origin read_back retry_basis read_only tool_version
     group_id branch_id parent_branch_id repeated_from_step identical_invocation_number
     provider_attempt cost_micros currency condition_result resumed_from observed detached code stage
+    source_trace_id source_span_id
     """.split()  # noqa: SIM905
 )
 decode_events = lean_decoder([*sorted(_FACTS), "usage", "otel", "evidence"])
@@ -92,6 +93,7 @@ class Projection:
         self._dropped: dict[str, int] = {}
         self._shapes: dict[tuple[Any, ...], Shape] = {}
         self._last: JsonObject = {}
+        self._latest = 0  # The end of the span that ends last, so far.
         self._trace_id, self._resource = trace_id_of(self._run_id), Attributes()
         self._outer: tuple[bytes, bytes] | None = None  # The span that the run began under.
 
@@ -137,11 +139,16 @@ class Projection:
             return
         facts = {"wakelog.sequence_index": event["sequence_index"], **_facts(event)}
         facts["wakelog.evidence.phase"] = phase_of(event)
-        events.append(Event(event["kind"], _time_of(event), _attributes(facts)))
+        at = max(_time_of(event), _time_of(call.start) + call.offset_us * 1000)
+        events.append(Event(event["kind"], at, _attributes(facts)))
 
     def _span(self, call: CallNode, last: JsonObject, error: str | None = None) -> Span:
         start, parent_id = call.start, call.parent_id
-        begins, microseconds = _time_of(start), call.duration_us
+        begins, microseconds = _time_of(start) + call.offset_us * 1000, call.duration_us
+        if microseconds is None or parent_id is None:  # Its end is known to the millisecond.
+            ends = self._latest = max(begins, _time_of(last), self._latest)
+        elif (ends := begins + min(microseconds, 10**15) * 1000) > self._latest:
+            self._latest = ends
         span = Span(
             self._shape(call),
             self._resource,
@@ -151,9 +158,7 @@ class Projection:
             if parent_id
             else b"",
             begins,
-            max(begins, _time_of(last))
-            if microseconds is None
-            else begins + min(microseconds, 10**15) * 1000,
+            ends,
             start["sequence_index"],
         )
         if not (

@@ -1,8 +1,11 @@
 """Paths into a value, as settings spell them: `arguments.rows.*.name`, `**.comment`."""
 
 import fnmatch
+import re
 from collections.abc import Sequence
 from typing import TypeAlias
+
+from wakelog import SettingsError
 
 Path: TypeAlias = tuple[str | int, ...]
 
@@ -12,8 +15,8 @@ class PathPattern:
 
     def __init__(self, text: str) -> None:
         self.steps = text.split(".")
-        if not all(self.steps):
-            raise ValueError("a path has an empty step; write it as `arguments.rows.*.name`")
+        if not all(self.steps) or re.search(r"\[(?:\*|\d*)\]", text):
+            raise SettingsError("a path has its steps between dots, as in `arguments.rows.*.name`")
 
     def matches(self, path: Path) -> bool:
         return len(self.steps) in self._reached(path)

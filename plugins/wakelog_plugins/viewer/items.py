@@ -34,6 +34,7 @@ class Items:
             if call.start is event:
                 item |= {"type": "start", "parent": call.parent_id, "target": call.target_ref}
                 item |= _of_start(event.get("payload", {}))
+                item["at"] = item["at"] and item["at"] + call.offset_us / 1000
             if call.end is event:
                 item |= {"ends": True, **_of_end(call, call.end or {})}
             elif call.start is not event:

@@ -7,8 +7,8 @@ from typing import Any, Literal
 
 import msgspec
 
-from wakelog.plugin import MARKER_KEY, Gate, JsonObject, hookimpl, is_redacted, redacted
-from wakelog_plugins.policies import settings
+from wakelog.plugin import MARKER_KEY, Gate, JsonObject, converted, hookimpl, is_redacted, redacted
+from wakelog_plugins.policies import pairs, versions
 from wakelog_plugins.policies.default import environment, keys
 from wakelog_plugins.policies.default.keys import Kind
 from wakelog_plugins.policies.default.scanner import Scanner
@@ -19,9 +19,6 @@ RELEASE = 1
 _OPTION_HINT = r'"--?[A-Za-z]'
 _OPTION = re.compile(r"--?[A-Za-z]")
 _NAMED_GATE = Gate([keys.HINT])
-# As in `{"name": "DB_PASSWORD", "value": ...}`.
-_LABELS = ("name", "key", "Name", "Key", "header", "field", "label", "ParameterKey")
-_LABELLED = ("value", "Value", "values", "val", "ParameterValue")
 # Objects that describe a value and do not hold it: Wakelog's markers, and JSON Schemas.
 _MARKER_KEYS = frozenset({MARKER_KEY, "type", "size", "digest"})
 _SCHEMA_KEYS = frozenset({"type", "title", "description", "format", "minLength", "maxLength"})
@@ -41,13 +38,13 @@ class _Settings(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
 
 class DefaultPolicy:
     def __init__(self, **table: Any) -> None:
-        self._settings = settings.checked(table, _Settings)
+        self._settings = converted(table, _Settings, "setting")
         self._exempt = [PathPattern(path) for path in self._settings.exempt]
         self._secrets: frozenset[bytes] = frozenset(environment.secrets())
 
     @hookimpl
     def wakelog_version(self) -> str:
-        return settings.version(RELEASE, self._settings)
+        return versions.version(RELEASE, self._settings)
 
     @hookimpl
     def wakelog_hints(self) -> list[str]:
@@ -93,7 +90,7 @@ class _Walk:
     def members(self, value: JsonObject, path: Path) -> JsonObject:
         scrubbed = {}
         for key, member in value.items():
-            name = self._label(value) or key if key in _LABELLED else key
+            name = self._label(value) or key if key in pairs.LABELLED else key
             safe_key = key
             if len(key) > keys.MAX_LENGTH or _short_key(self._scanner, key)[0]:
                 safe_key = self._scanner.scrubbed(key, self._pseudonym)
@@ -101,7 +98,7 @@ class _Walk:
         return scrubbed
 
     def _label(self, value: JsonObject) -> str | None:
-        labels = (value[key] for key in _LABELS if isinstance(value.get(key), str))
+        labels = (value[key] for key in pairs.LABELS if isinstance(value.get(key), str))
         return next((label for label in labels if self._is_telling(label)), None)
 
     def _kind(self, name: str) -> Kind | None:

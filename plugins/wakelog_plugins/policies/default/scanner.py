@@ -5,11 +5,11 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import NamedTuple
 
 from wakelog.plugin import REDACTED, Gate, redacted
-from wakelog_plugins.policies.default import credentials, escapes, personal, randomness
+from wakelog_plugins.policies import escapes
+from wakelog_plugins.policies.default import credentials, personal, randomness
 from wakelog_plugins.policies.default.assignments import ASSIGNMENTS
 from wakelog_plugins.policies.default.rule import BLANK, HARMLESS, Rule
 
-_MAX_LAYERS = 5
 _MAX_PASSES = 4
 _COLOUR = re.compile(rb"\x1b\[[\d;]{0,20}[A-Za-z]")
 _MARKER = re.compile(REDACTED.pattern.encode())
@@ -75,7 +75,7 @@ class Scanner:
             return []
         first = [number for number in hinted if number < self._layered_count]
         text, matches = self._run(first, text, depth)
-        if hinted[-1] == len(self._rules) and depth < _MAX_LAYERS:
+        if hinted[-1] == len(self._rules) and depth < escapes.MAX_LAYERS:
             layer = escapes.Layer(text)
             if layer.text != text:
                 back = layer.encoded_position

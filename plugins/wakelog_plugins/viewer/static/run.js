@@ -68,7 +68,7 @@ function integrity(status) {
   return Object.assign(badge("✓ hash chain intact", "good"), { title: "No event was edited. Only a seal shows that none was removed." });
 }
 
-const SAID_ELSEWHERE = /_event_id$|^(target_ref|caller_ref|agent_ref|duration_us)$/;
+const SAID_ELSEWHERE = /_event_id$|^(target_ref|caller_ref|agent_ref|offset_us|duration_us)$/;
 const FIRST = ["runtime_error_code", "effect_state", "arguments", "result", "usage"];
 
 function eventCard(event) {

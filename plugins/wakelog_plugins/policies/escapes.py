@@ -5,6 +5,7 @@ import functools
 import html
 import re
 
+MAX_LAYERS = 5
 HINT = r"\\|%[0-9A-Fa-f]{2}|&#?\w+;"
 
 _ESCAPE = re.compile(

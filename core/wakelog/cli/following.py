@@ -1,0 +1,148 @@
+"""`wakelog export --follow`: appends to a file or a stream, and mends what a crash has torn."""
+
+import os
+import shutil
+import tempfile
+import time
+from contextlib import ExitStack, closing, suppress
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from wakelog.cli import terminal
+from wakelog.files import sync_folder
+from wakelog.journal.cursors import Cursor
+from wakelog.journal.following import catch_up
+from wakelog.journal.leases import take_lease
+from wakelog.journal.reader import StoredDocument
+from wakelog.journal.store import Store
+from wakelog.model import jsontext
+from wakelog.reading.exporting import Exporter
+from wakelog.reading.trace import Trace
+
+_POLL_SECONDS = 0.2
+_CHUNK_BYTES = 1024 * 1024
+
+
+def follow(
+    store: Store, name: str, first_position: int, exporter: Exporter, path: Path | None, live: bool
+) -> None:
+    """Of all the followers of one cursor, one works, and the others stand by."""
+    if not take_lease(store, name):
+        terminal.tell(f"another process follows cursor '{name}'; standing by")
+        while not take_lease(store, name):
+            time.sleep(_POLL_SECONDS)
+    cursor = Cursor(store, name, first_position)
+    with ExitStack() as stack:
+        output: _Stream | _File
+        if path is None:
+            output = _Stream(stack.enter_context(terminal.data_output()))
+        elif path.exists() and not path.is_file():
+            output = _Stream(stack.enter_context(path.open("wb")))
+        else:
+            output = stack.enter_context(closing(_File(path, cursor.mark)))
+        feed = _Feed(exporter, output, live)
+        cursor.save(feed.sync())
+        while True:
+            catch_up(cursor, feed)
+            time.sleep(_POLL_SECONDS)
+
+
+class _Feed:
+    def __init__(self, exporter: Exporter, output: "_Stream | _File", live: bool) -> None:
+        self._exporter, self._output, self.live = exporter, output, live
+
+    def deliver(self, document: StoredDocument, index: int) -> None:
+        """Nothing of a failed export is written."""
+        spool: Any
+        with tempfile.SpooledTemporaryFile(8 * _CHUNK_BYTES) as spool:
+            if self._output.is_new():
+                self._exporter.write_heading(spool)
+            if self.live:
+                for _, text in document.rows(index):
+                    self._exporter.write_events(jsontext.decode_lines(text), spool)
+            else:
+                self._exporter.write_trace(Trace([document]), spool)
+            spool.seek(0)
+            self._output.append(spool)
+
+    def sync(self) -> str:
+        return self._output.sync()
+
+
+class _Stream:
+    def __init__(self, out: BinaryIO) -> None:
+        self._out, self._is_new = out, True
+
+    def is_new(self) -> bool:
+        return self._is_new
+
+    def append(self, source: BinaryIO) -> None:
+        shutil.copyfileobj(source, self._out, _CHUNK_BYTES)
+        self._out.flush()
+        self._is_new = False
+
+    def sync(self) -> str:
+        return ""
+
+
+class _File:
+    """Its mark is its inode, and how many of its bytes the cursor accounts for.
+
+    What lies past those was written just before a crash, and is about to be exported again.
+    """
+
+    def __init__(self, path: Path, mark: str) -> None:
+        self._path = path
+        self._accounted: int
+        self._open()
+        inode, _, size = mark.partition(":")
+        if inode == str(self._inode):
+            self._accounted = min(int(size), self._accounted)
+
+    def _open(self) -> None:
+        self._file = open(self._path, "a+b", opener=_private)  # noqa: SIM115
+        sync_folder(self._path.parent)
+        status = os.fstat(self._file.fileno())
+        self._inode, self._accounted, self._synced = status.st_ino, status.st_size, -1
+
+    def is_new(self) -> bool:
+        """A file that was moved away or emptied, as a rotation does, starts anew."""
+        with suppress(FileNotFoundError):
+            if (status := self._path.stat()).st_ino == self._inode:
+                self._accounted = min(self._accounted, status.st_size)
+                return not self._accounted
+        self.sync()
+        self.close()
+        self._open()
+        return not self._accounted
+
+    def append(self, source: BinaryIO) -> None:
+        """Writes only what is not there yet, which completes a torn record."""
+        file = self._file
+        file.seek(self._accounted)
+        while (there := file.read(_CHUNK_BYTES)) and (wanted := source.read(len(there))):
+            if not there.startswith(wanted):  # The exporter now writes something else.
+                file.seek(-1, os.SEEK_END)
+                file.write(b"" if file.read(1) == b"\n" else b"\n")
+                source.seek(0)
+                break
+        if rest := source.read(_CHUNK_BYTES):
+            file.write(rest)
+            shutil.copyfileobj(source, file, _CHUNK_BYTES)
+            file.flush()
+            self._accounted = file.seek(0, os.SEEK_END)
+        else:
+            self._accounted += source.tell()
+
+    def sync(self) -> str:
+        if self._synced != self._accounted:
+            os.fsync(self._file.fileno())
+            self._synced = self._accounted
+        return f"{self._inode}:{self._accounted}"
+
+    def close(self) -> None:
+        self._file.close()
+
+
+def _private(name: str, flags: int) -> int:
+    return os.open(name, flags, 0o600)

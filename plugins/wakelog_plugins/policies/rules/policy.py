@@ -1,0 +1,164 @@
+"""The `rules` policy's hooks, and its walk through a value."""
+
+import json
+import re
+from collections.abc import Iterable
+from typing import Any
+
+import msgspec
+
+from wakelog import SettingsError
+from wakelog.plugin import REDACTED, JsonObject, converted, hookimpl, is_redacted, redacted
+from wakelog_plugins.policies import pairs, versions
+from wakelog_plugins.policies.paths import Path
+from wakelog_plugins.policies.rules.rule import DROPPED, Action, Entry, Pseudonym, Rule
+
+RELEASE = 1
+
+# Names and types that Wakelog itself records. An allow-list need not list them.
+_STRUCTURE = frozenset(
+    {"parameters", "evidence", "binding", "value_ref", "value_type", "condition_ref"}
+)
+_MARKER = re.compile(REDACTED.pattern.encode())
+_MAX_DEPTH = 100  # Counting the levels of JSON inside strings.
+
+
+class _Settings(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
+    rule: list[Entry] = []
+    unlisted: Action = "keep"
+
+
+class RulesPolicy:
+    def __init__(self, **table: Any) -> None:
+        self._settings = converted(table, _Settings, "setting")
+        rules = [Rule(number, entry) for number, entry in enumerate(self._settings.rule, 1)]
+        if not rules and self._settings.unlisted == "keep":
+            raise SettingsError("it has no rule; add a `[[…plugins.rules.rule]]` table")
+        self._places = [rule for rule in rules if not rule.regex]
+        self._patterns = [rule for rule in rules if rule.regex]
+        self._unlisted = Rule(0, Entry(self._settings.unlisted, "unlisted", "**"))
+
+    @hookimpl
+    def wakelog_version(self) -> str:
+        return versions.version(RELEASE, self._settings)
+
+    @hookimpl
+    def wakelog_redact(self, values: list[JsonObject], pseudonym: Pseudonym) -> list[JsonObject]:
+        return [self._inside(value, (), pseudonym, listed=False) for value in values]
+
+    @hookimpl
+    def wakelog_redact_name(self, name: str) -> str:
+        scrubbed = self._text(name, lambda _: "")
+        return redacted("dropped") if scrubbed is DROPPED else str(scrubbed)
+
+    @hookimpl
+    def wakelog_explain(self, path: Path, value: Any) -> str:
+        text = _encoded(_text_of(value) or "")
+        by_place = (rule for rule in self._places if rule.action != "keep" and rule.selects(path))
+        by_text = (rule for rule in self._patterns if rule.find(text))
+        return next(by_place, next(by_text, self._unlisted)).name
+
+    def _value(self, value: Any, path: Path, pseudonym: Pseudonym, listed: bool, label: Any) -> Any:
+        """The first rule that selects a place decides. Others still apply inside a kept value."""
+        rule = next((rule for rule in self._places if rule.selects(path, label)), None)
+        if rule and rule.action != "keep":
+            return rule.replacement(value, pseudonym)
+        listed = listed or bool(rule) or path[0] in _STRUCTURE or self._unlisted.action == "keep"
+        if isinstance(value, dict | list):
+            if len(path) > _MAX_DEPTH:
+                return redacted("too_deep")
+            inside = self._inside(value, path, pseudonym, listed)
+            if listed or self._holds_listed(value, path):
+                return inside
+        elif (text := _text_of(value)) is not None and (listed or self._is_listed_text(text)):
+            scrubbed = self._text(self._as_json(text, path, pseudonym), pseudonym)
+            return value if scrubbed == text else scrubbed
+        return value if listed else self._unlisted.replacement(value, pseudonym)
+
+    def _inside(self, value: Any, path: Path, pseudonym: Pseudonym, listed: bool) -> Any:
+        labels = pairs.labels(value)
+        if isinstance(value, list):
+            items = (
+                self._value(item, (*path, n), pseudonym, listed, labels.get(n))
+                for n, item in enumerate(value)
+            )
+            return [item for item in items if item is not DROPPED]
+        members: JsonObject = {}
+        for key, member in value.items():
+            name = self._text(key, pseudonym) if path or key not in _STRUCTURE else key
+            member = self._value(member, (*path, key), pseudonym, listed, labels.get(key))
+            if name is not DROPPED and member is not DROPPED:
+                members[f"{name}#{len(members)}" if name in members else name] = member
+        return members
+
+    def _as_json(self, text: str, path: Path, pseudonym: Pseudonym) -> str:
+        """Paths and keys go on inside a string that is JSON, as a model's tool calls are."""
+        if not (self._places and text.lstrip().startswith(("{", "["))):
+            return text
+        try:
+            value = json.loads(text)
+        except (ValueError, RecursionError):
+            return text
+        scrubbed = self._inside(value, path, pseudonym, listed=True)
+        return text if scrubbed == value else json.dumps(scrubbed, ensure_ascii=False)
+
+    def _holds_listed(self, value: Any, path: Path) -> bool:
+        """If nothing in a container is listed it goes whole, since its keys may be data too."""
+        members = value.items() if isinstance(value, dict) else enumerate(value)
+        return any(self._is_listed(member, (*path, key)) for key, member in members)
+
+    def _is_listed(self, value: Any, path: Path) -> bool:
+        if any(rule.selects(path) for rule in self._places):
+            return True
+        if isinstance(value, dict | list):
+            return self._holds_listed(value, path)
+        return (text := _text_of(value)) is not None and self._is_listed_text(text)
+
+    def _is_listed_text(self, text: str) -> bool:
+        keeping = (rule for rule in self._patterns if rule.action == "keep")
+        return any(rule.regex.fullmatch(_encoded(text)) for rule in keeping)
+
+    def _text(self, text: str, pseudonym: Pseudonym) -> Any:
+        """Pieces alternate between open text and what is settled: markers and kept matches."""
+        if not self._patterns or is_redacted(text):
+            return text
+        data = _encoded(text)
+        pieces = _split(data, ((*match.span(), None) for match in _MARKER.finditer(data)))
+        for rule in self._patterns:
+            result: list[bytes] = []
+            for number, piece in enumerate(pieces):
+                found = [] if number % 2 else rule.find(piece)
+                if found and rule.action == "drop":
+                    return DROPPED
+                marked = ((start, end, _marker(rule, it, pseudonym)) for start, end, it in found)
+                result += _split(piece, marked)
+            pieces = result
+        return b"".join(pieces).decode(errors="surrogatepass")
+
+
+def _marker(rule: Rule, found: bytes, pseudonym: Pseudonym) -> bytes | None:
+    if rule.action == "keep":
+        return None
+    return _encoded(rule.replacement(found.decode(errors="replace"), pseudonym))
+
+
+def _split(text: bytes, replacements: Iterable[tuple[int, int, bytes | None]]) -> list[bytes]:
+    """None keeps the text as it is. What overlaps an earlier replacement goes with that."""
+    pieces, position = [], 0
+    for start, end, replacement in replacements:
+        if start >= position:
+            pieces += [text[position:start], replacement or text[start:end]]
+        elif replacement is None:
+            pieces[-1] += text[position:end]
+        position = max(position, end)
+    return [*pieces, text[position:]]
+
+
+def _encoded(text: str) -> bytes:
+    return text.encode(errors="surrogatepass")
+
+
+def _text_of(value: Any) -> str | None:
+    """Patterns see strings and numbers."""
+    is_text = isinstance(value, str | int | float) and not isinstance(value, bool)
+    return str(value) if is_text else None

@@ -1,0 +1,12 @@
+"""A policy's version, which tells runs under different settings apart."""
+
+import hashlib
+from typing import Any
+
+import msgspec
+
+
+def version(release: int, settings: Any) -> str:
+    """The release of the code, then a digest of the settings if they differ from the defaults."""
+    text = msgspec.json.encode(settings)
+    return f"{release}" if text == b"{}" else f"{release}+{hashlib.sha256(text).hexdigest()[:12]}"
