@@ -25,6 +25,7 @@ CASES, ROUNDS = 4000, 9
 SIZES = (100_000, 1_000_000)
 AWKWARD = ["password=", "password: {", 'token="', "a@", "%25", "\\", "aB3", "://a:", "mysql x "]
 AWKWARD += ["-----BEGIN PRIVATE KEY", "?a=", "key ", "a@b.co ", "/home/", "+1", "eyJ", "pw=a1b2 "]
+AWKWARD += ["a,pwd\n", "(pwd) values ('", "tel 1", "a=b+", "1\u00a0"]
 CLEAN = {"arguments": {"tenant": "tenant-17", "index": 7, "note": "Release the payment now"}}
 redaction = wakelog.Pipeline(store="memory").chain.redaction
 pseudonyms, scrubber = Pseudonyms(b"key", "run"), Scrubber(None)
@@ -56,7 +57,7 @@ def fresh(name):
 
 
 if __name__ == "__main__":
-    for name in ("shared", "common", "wider", "later"):
+    for name in ("shared", "common", "wider", "later", "varied", "unseen"):
         cases = fresh(name)
         payloads = [case["payload"] for case in cases]
         scrubbed = list(map(json.loads, ours(payloads, 256).splitlines()))

@@ -3,6 +3,8 @@
 Every value is synthetic, and drawn from a template when the corpus is made. The labels are
 model-labelled. In a template, `«…»` encloses what must vanish, and `‹ALPHABET SIZE›` is a random
 string. `KEY ⇒ VALUE` is a member of an object, or an assignment where the carrier is text.
+
+`unseen.txt` was written without sight of the rules, and they without sight of it. Keep it so.
 """
 # ruff: noqa: RUF001, RUF002
 

@@ -32,6 +32,17 @@ def scrubbed(value):
         (json.dumps(json.dumps({"pwd": CANARY})), r'"{\"pwd\": \"<secret>\"}"'),
         ({"jane@example.com": "é jane@example.com"}, {"<email>": "é <email>"}),
         ("card 4111 1111 1111 1111.", "card <card>."),
+        ("4111\u00a01111\u00a01111\u00a01111", "<card>"),
+        ("de89 3704 0044 0532 0130 00", "<iban>"),
+        ("иван@пример.рф", "<email>"),
+        ("电话13812345678", "电话<personal_number>"),
+        ("Das Passwort für Jana lautet Sommer2026x.", "Das Passwort für Jana lautet <secret>."),
+        ('user,password,n\njo,"a,b",1', 'user,password,n\njo,"<secret>",1'),
+        ("| user | pwd |\n|---|:--|\n| jo | x |", "| user | pwd |\n|---|:--|\n| jo | <secret> |"),
+        ("t (a, pwd) VALUES (1, 'x'), (2, ?)", "t (a, pwd) VALUES (1, '<secret>'), (2, ?)"),
+        ([["user", "pwd"], ["jo", "x"]], [["user", "pwd"], ["jo", "<secret>"]]),
+        ({"columns": ["pwd"], "rows": [["x"]]}, {"columns": ["pwd"], "rows": [["<secret>"]]}),
+        ("cmd=redis-cli+-a+hunter+ping", "cmd=redis-cli+-a+<password>+ping"),
         ("/home/jane/app.py", "/home/<home_path>/app.py"),
     ],
 )
@@ -70,7 +81,13 @@ def test_the_shared_corpus():
     assert kept >= 0.995
 
 
-@pytest.mark.parametrize("name", ["common", "wider", "later"])
+def test_a_corpus_that_the_rules_have_not_seen():
+    removed, kept = scores(corpora.generate(41, 3000, "unseen"))
+    assert removed >= 0.95
+    assert kept >= 0.985
+
+
+@pytest.mark.parametrize("name", ["common", "wider", "later", "varied"])
 def test_our_own_corpora(name):
     removed, kept = scores(corpora.generate(41, 3000, name))
     assert removed >= 0.97

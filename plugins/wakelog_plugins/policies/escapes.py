@@ -1,4 +1,4 @@
-"""Undoes one layer of escapes: those of URLs, of JSON and reprs, and of HTML."""
+"""Undoes one layer of escapes: those of URLs, JSON, reprs and HTML, and typeset digit groups."""
 
 import bisect
 import functools
@@ -6,11 +6,12 @@ import html
 import re
 
 MAX_LAYERS = 5
-HINT = r"\\|%[0-9A-Fa-f]{2}|&#?\w+;"
+_TYPESET = r"\xc2\xa0|\xe2\x80[\x87\x89\xaf\x90-\x93]"  # Spaces, then dashes.
+HINT = rf"\\|%[0-9A-Fa-f]{{2}}|&#?\w+;|[\dA-Z)](?:{_TYPESET})[\d(]"
 
 _ESCAPE = re.compile(
     rb"""%[0-9A-Fa-f]{2}|\\(?:[nrt"'\\/]|u[0-9A-Fa-f]{4}|x[0-9A-Fa-f]{2})"""
-    rb"|&(?:quot|apos|amp|lt|gt|#\d{2,5}|#x[0-9A-Fa-f]{2,4});"
+    rb"|&(?:quot|apos|amp|lt|gt|nbsp|#\d{2,5}|#x[0-9A-Fa-f]{2,4});|" + _TYPESET.encode()
 )
 _CONTROLS = {b"n": b"\n", b"r": b"\r", b"t": b"\t"}
 
@@ -41,6 +42,8 @@ def unescaped(text: bytes) -> bytes:
 
 @functools.lru_cache(maxsize=1024)
 def _meaning(escape: bytes) -> bytes:
+    if not escape.isascii():
+        return b" " if escape.decode().isspace() else b"-"
     if escape.startswith(b"&"):
         return html.unescape(escape.decode()).encode() or b"?"
     if escape.startswith(rb"\u"):

@@ -9,9 +9,9 @@ import re
 from collections.abc import Iterator
 
 from wakelog.plugin import linear_regex
-from wakelog_plugins.policies.default import keys, randomness
+from wakelog_plugins.policies.default import keys, prose, randomness
 from wakelog_plugins.policies.default.keys import Kind
-from wakelog_plugins.policies.default.rule import BLANK, Found, Rule, any_of
+from wakelog_plugins.policies.default.rule import Found, Rule, any_of
 
 _GLANCE_BYTES = 300
 
@@ -33,6 +33,9 @@ _ASSIGNS = rf"""
     )
 """
 _PAIRS = rf"{_QUOTE},\ ?(?=b?{_QUOTE})"
+_DEFAULTS = rf"""
+    (?:{_QUOTE}\]?)?\ (?:\|\||\?\?)\ (?={_QUOTE}) | "\ \{{[^{{}}]{{0,200}}?\bdefault\s+=\s+
+"""
 _SPACES = r"[ \t+]{1,40}(?![-<>|&])"
 _VERBS = any_of(r"is was are to as be est ist lautet es \xc3\xa9")
 _MENTIONS = rf"""
@@ -60,12 +63,13 @@ _VALUE = rf"""
   | (?:(?i:{_SCHEMES})[ +](?=\S{{6}}))? (?P<bare>{_BARE})
 """
 _COOKIES = r"""(?P<bare>[^\s=;"'\\]{1,99}="?[^\s;"'\\]*+(?:"?;\ ?[^\s=;"'\\]+="?[^\s;"'\\]*+)*+)"""
-_NUMBER = rf"(?:{_QUOTE})?(?P<bare>[A-Z+(]{{0,4}}\d(?:[()./ -]{{0,2}}[A-Z]{{0,4}}\d){{4,30}}\w*+)"
+_NUMBER = rf"(?:{_QUOTE})?(?P<bare>[A-Z+(]{{0,4}}\d(?:[()./ +-]{{0,2}}[A-Z]{{0,4}}\d){{4,30}}\w*+)"
 # Words that tell of a secret, and code that fetches one.
 _NO_VALUE = any_of(r"""
     a an the no not is was yes required optional missing invalid expired valid incorrect wrong
     unknown empty unset set denied granted failed refused approved pending ok str string int bytes
     bearer basic signature (?:self|os|process|settings|config|args|request)\.[A-Za-z_.]+[(\[]?
+    (?:[a-z_]{2,20}\.){1,5}[a-z_]{0,30}(?:token|secret|password|key) \$?\{\{ id=\w+(?:,.*)?
     [A-Za-z_.]{3,40}\((?:[a-z_.]{0,30}(?:[,)=].*)?|\\*["'].*) \$\([a-z].*
 """)
 _NAME_END = re.compile(rb"[\w-]{0,40}")
@@ -87,7 +91,7 @@ def _find(text: bytes) -> Iterator[Found]:
         if end < len(text) or not text[-1:].isalnum():
             end -= 1  # The hint took the byte after the word.
         start -= _length(_NAME_START, text[max(start - 40, 0) : start][::-1], 0)
-        end += _length(_NAME_END, text, end)
+        end += _length(_NAME_END, text, end) if text[end - 1 : end].isascii() else 0
         name = text[start:end].decode(errors="ignore")
         kind = keys.kind_of(name)
         if kind not in (None, Kind.ID) and (found := _value_of(name, kind, text, start, end)):
@@ -113,10 +117,13 @@ def _value_of(name: str, kind: Kind | None, text: bytes, start: int, end: int) -
         separator = separator or _regex(_SPACES).match(text, end)
     elif before.rstrip(b"\"'\\b").endswith((b"(", b"[")):
         separator = separator or _regex(_PAIRS).match(text, end)
+    separator = _regex(_DEFAULTS).match(text, end) or separator
     if separator:
         return _assigned(name, kind, text, separator.end())
-    mention = None if in_path else _regex(_MENTIONS).match(text, end)
-    return _mentioned(kind, text, mention.end()) if mention else None
+    if in_path:
+        return None
+    mention = _regex(_MENTIONS).match(text, end)
+    return (mention and _mentioned(kind, text, mention.end())) or prose.nearby(kind, text, end)
 
 
 def _assigned(name: str, kind: Kind | None, text: bytes, position: int) -> Found | None:
@@ -131,13 +138,19 @@ def _assigned(name: str, kind: Kind | None, text: bytes, position: int) -> Found
     if match.lastgroup in ("bare", "words"):
         is_folder = name in ("PWD", "OLDPWD") and value.startswith(b"/")
         is_count = name.lower().endswith("token") and len(value) < 8 and value.isdigit()
-        if is_folder or is_count or _regex(rf"(?i){_NO_VALUE}(?:\ |$)").match(value):
+        is_passed_on = "." in name and name.rpartition(".")[2].encode() == value  # self.key = key
+        if (
+            is_folder
+            or is_count
+            or is_passed_on
+            or _regex(rf"(?i){_NO_VALUE}(?:\ |$)").match(value)
+        ):
             return None
     if match.lastgroup in ("group", "words") and not is_sure:
         return None
     if not is_sure and b" " in value and kind is not Kind.PERSONAL:
         return None
-    if name.lower() == "pass" and _MIXED.fullmatch(value):
+    if name.lower() in ("pass", "clave") and _MIXED.fullmatch(value):
         kind = Kind.PASSWORD
     rule = keys.rule_for(kind, value)
     return (start, end, rule) if rule else None
@@ -154,9 +167,10 @@ def _mentioned(kind: Kind | None, text: bytes, position: int) -> Found | None:
     if kind is Kind.PASSWORD:
         is_quoted = match.lastgroup == "quoted"
         fits = is_quoted or (_MIXED.fullmatch(value) and not randomness.is_id(value))
+        fits = fits and not re.fullmatch(rb"(?i)[a-z]*(?:char|binary)2?\(\d+\)?", value)  # In SQL.
     else:
         fits = kind is Kind.PERSONAL or (b" " not in value and randomness.is_opaque(value))
-    rule = keys.rule_for(kind, value) if fits and BLANK not in value else None
+    rule = keys.rule_for(kind, value) if fits and not prose.UNREAD.search(value) else None
     return (start, end, rule) if rule else None
 
 

@@ -14,6 +14,7 @@ _SURE = any_of(r"""
     github_pat_ gl(?:pat|rt|dt|ptt|cbt|soat)- xox[a-z][-.] xapp- AIza ya29\. GOCSPX- pypi-Ag
     shp(?:at|ca|pa|ss)_ do[opr]_v1_ sq0(?:atp|csp)- AGE-SECRET-KEY- xkeysib- PMAK- NRAK- ATATT
     rzp_(?:live|test)_ FLWSECK(?:_TEST)?- HRKU- CLOJARS_ sq[upa]_ amzn\.mws\. pat-(?:na|eu)\d-
+    AVNS_ APP_USR- xa[ap]t-
     lin_api_ glimt- gloas- glffct- ops_eyJ sl\.u\. re_[A-Za-z0-9]{8}_ AKCp cmVmdGtu
 """)
 # Prefixes that a word may have too, and what vendors commonly put in theirs.
@@ -26,11 +27,11 @@ _LIKELY = any_of(r"""
 _FIXED = any_of(r"""
     (?:AKIA|ASIA|ABIA|ACCA)[A-Z0-9]{16}\b (?:SK|dapi)[0-9a-f]{32}[\w-]* [0-9a-f]{32}-us\d\d?\b
     AstraCS:\w+:\w+ access_token\$\w+\$\w+\$\w+ v1\.0-[0-9a-f]{24}-[0-9a-f]{99,}
-    \w{3}\dQ~[\w~.-]{30,}
+    \w{3}\dQ~[\w~.-]{30,} \w{14}\.atlasv1\.[\w=-]{60,}
     pat\w{14}\.[0-9a-f]{64} [MNO][DTjz][\w-]{22,26}\.[\w-]{6}\.[\w-]{27,}
 """)
 _FIXED_HINT = r"\b(?:A[KSBC][IC]A|SK[0-9a-f]|dapi)|[0-9a-f]-us\d|\.[0-9a-f]{8}|\.[\w-]{6}\.\w"
-_FIXED_HINT += r"|AstraCS|token\$|v1\.0-|\dQ~"
+_FIXED_HINT += r"|AstraCS|token\$|v1\.0-|\dQ~|atlasv1"
 
 _TAGGED_HEX = r"[A-Za-z]\w{1,15}[_.][0-9a-f]{32,}\b"
 
@@ -42,6 +43,7 @@ _ARGUMENT = r"""(?:"([^"\n]+)"|'([^'\n]+)'|([^\s"'\\-][^\s"'\\]*))"""
 _OPTIONS = r"(?: [^\s|;&]+)*?"
 _TAKE_P = any_of(r"sshpass login mongo(?:sh|dump|restore)? sqlcmd bcp ipmitool 7z[az]? zip unzip")
 _TAKE_GLUED_P = any_of(r"mysql\w* mariadb[\w-]* sshpass 7z[az]? rar")
+_TAKE_A_PAIR = r"(?i:auth ?=? ?|authentication|authenticate|login|credentials?|\.basic)\("
 
 # Query keys whose values are left to the other rules. Any other may be a vendor's signature.
 _HARMLESS_QUERY = any_of(r"""
@@ -115,8 +117,11 @@ _PASSWORD_PLACES = (
      r"""([^\s"'\\/][^\s"'\\]*)""", r"(?:-[uU]|-user|--auth)[ =]?'?[\w.@+-]+:"),
     (rf"\b(?:echo|printf) (?:-n )?{_ARGUMENT} *\|[^|\n]*(?:password-stdin|sudo -S)",
      "password-stdin|sudo -S"),
-    (r"""(?i:auth ?=? ?|login)\(b?["'][^"'\n]*["'], ?b?["']([^"'\n]+)["']""",
-     r"(?i:auth ?=? ?|login)\("),
+    (rf"""{_TAKE_A_PAIR}(?:b?["'][^"'\n]*["']|[\w.]+), ?b?["']([^"'\n]+)["']""", _TAKE_A_PAIR),
+    _command(r"(?i:net use)(?: \S+)*? /(?i:u|user):\S+ +", "(?i:net use)"),
+    _command(r"(?i:net user) +\S+ +", "(?i:net use)"),
+    _command("snmp-server community +", "snmp-server"),
+    _command(r"(?:wandb|vault|cargo) login +", " login "),
     _command(r"ConvertTo-SecureString +(?:-String +)?", "ConvertTo-Sec"),
     _command(rf"openssl{_OPTIONS} -k +", " -k "),
     _command(r"htpasswd +-\w*b\w* +\S+ +\S+ +", "htpasswd "),
@@ -163,7 +168,7 @@ SHAPES = (
     pattern("api_key", rf"\b{_SURE}[\w-]{{8,}}(?:[./+][\w-]{{4,}})*=*", rf"\b{_SURE}"),
     pattern(
         "api_key",
-        rf"\b(?:[a-z]{{2,12}}_)?{_LIKELY}[\w-]{{8,}}(?:[./+][\w-]{{8,}})*=*",
+        rf"\b(?:[a-z]{{2,12}}_)?{_LIKELY}[\w-]{{8,}}(?:[./+][\w-]{{8,}}|\+[\w/+]*[A-Z\d][\w/+]*|/\w*[A-Z][\w/+]*)*=*",
         rf"(?:\b|_){_LIKELY}[\w-]{{8}}",
         _has_opaque_body,
     ),
@@ -191,7 +196,7 @@ SHAPES = (
 _ID_PREFIXES = any_of("""
     call toolu srvtoolu msg msgbatch chatcmpl cmpl resp req run step thread asst file batch ftjob
     vs fc rs org proj user usr cus pi ch in sub evt txn acct price prod pm py po tr si seti il
-    inv ord order job task trace span event item doc conv gen
+    inv ord order job task trace span event item doc conv gen dpl prj team ws wf ntf tkt
 """)
 _ID_NAME = re.compile(rb"""([\w.-]+)\\*["']?\s?[:= ]\s?\\*["']?$""")
 

@@ -4,7 +4,8 @@ import enum
 import functools
 import re
 
-from wakelog_plugins.policies.default import randomness
+from wakelog.plugin import Gate
+from wakelog_plugins.policies.default import languages, randomness
 from wakelog_plugins.policies.default.rule import any_of
 
 
@@ -18,14 +19,10 @@ class Kind(enum.Enum):
 
 MAX_LENGTH = 64
 
-_FOREIGN = """
-    passwort kennwort mot.?de.?passe contrase(?:n|ñ)a senha wachtwoord has(?:l|ł)o
-    (?:п|П)ароль パスワード 密码 密碼 비밀번호
-"""
 _PASSWORDS = any_of(rf"""
     pass_?words? passwd pswd pwd pass_?phrase passcode mnemonic (?:seed|recovery|secret)_?phrase
     (?:recovery|backup|security|verification|mfa|otp|pin)_?codes? security_?answer
-    \b(?:pw|pin|mdp|t?otp|cvv|cvc) _(?:pass|pw|pin|t?otp|cvv|cvc) {_FOREIGN}
+    \b(?:pw|pin|mdp|t?otp|cvv|cvc) _(?:pass|pw|pin|t?otp|cvv|cvc) {languages.PASSWORDS}
     (?:root|bind|admin|user|db|store|key|smtp|ssh|proxy|new|old)(?:pw|pass)
     (?:access|unlock|auth|authorization|activation|reset|one_time|login|sms|fa|device)_codes?
     recovery_keys? wpa_?psk
@@ -38,14 +35,15 @@ _KEY_KINDS = any_of("""
 _SECRETS = any_of(rf"""
     secrets? token (?:api|access|auth|refresh)_?tokens jwt credentials? creds authorization
     cookies? bearer (?:\b|_)psk {_KEY_KINDS}_?keys? pepper code_verifier [cx]srf client_assertion
-    saml_response
-    (?:clave|chave|cl[eé])_?(?:api|secreta?|privada)
+    saml_response {languages.SECRETS}
 """)
-_SUSPECTS = any_of(r"""
+_SUSPECTS = any_of(rf"""
     keys? auth signature seed licen[cs]e sess(?:ion)?_?id (?:\b|_)(?:pass|pat|sig|sid|session|hmac)
+    {languages.KEYS}
 """)
-_PERSONAL = any_of(r"""
-    phone (?:\b|_)(?:tel|fax|mobile|ssn|dob|cpf|nino|iban) msisdn passport social_?security
+_PERSONAL = any_of(rf"""
+    phone (?:\b|_)(?:t[eé]l|fax|mob|mobile|cell|ssn|dob|cpf|nino|iban|dni|nif|nie|bsn|sin|tfn|nhs)
+    msisdn passport social_?security {languages.PERSONAL}
     (?:national|tax)_?id drivers?_?licen[cs]e birth_?(?:date|day) date_?of_?birth
     (?:card|account|routing|mobile|cell|contact)_?(?:number|num|no) credit_?card
 """)
@@ -56,7 +54,7 @@ _ABOUT_A_SECRET = any_of("""
 """)
 _IDS = any_of(r"""
     (?:\b|_)(?:ids?|uu?id|guid|sha|etag|ref) digest checksum fingerprint integrity cursor
-    (?<!password_)hash traceparent pseudonym public_?key
+    (?<!password_)hash (?:\b|_)md traceparent pseudonym public_?key
     (?:idempotency|cache|partition|sort|object|dedupe?|routing|foreign|row|trace)_?key
     (?:\bs|blob|file|issue|project|message|redis|lock|shard|map|translation)_key
     (?:page|next|continuation|pagination|sync|cancel|cancellation|idempotency)_?token
@@ -64,9 +62,10 @@ _IDS = any_of(r"""
 """)
 
 _KINDS = (
-    (Kind.PERSONAL, rf"{_PERSONAL}(?:_?(?:number|num|no))?$"),
+    (Kind.PERSONAL, rf"{_PERSONAL}(?:_?(?:number|num|no|nr|号|号码|番号|번호))?$"),
     (Kind.SUSPECT, r"(?:sess(?:ion)?|secret)_?id$"),
     (None, r"(?:first|second|last|final|forward|backward|render|single|boarding|tests?|all)_pass$"),
+    (None, r"(?:(?:existing|pull)_secrets?|jsonwebtoken|(?:map|gpio|drop|push)_pin)$"),
     (Kind.ID, rf"{_IDS}$"),
     (Kind.PASSWORD, rf"{_PASSWORDS}(?:_(?:confirm|confirmation|again|hash|plain|value))?$"),
     (Kind.SECRET, rf"{_SECRETS}(?:_(?:value|string|data|base|b|pem|hex|header))?$"),
@@ -81,10 +80,10 @@ WORDS = "(?i:{})".format(
     pass(?:.?word|wd|.?phrase|code|port)?s? pswd pwd? mnemonic phrase secrets? tokens? jwt
     (?:recovery|backup|security|verification|mfa|otp|pin).?(?:codes?|answer) credentials? creds
     auth(?:orization)? cookies? bearer keys? signature sess(?:ion)?(?:.?id)? hmac
-    pin mdp otp cvv cvc psk pat sig sid {_FOREIGN} pepper assertion saml.?response seed licen[cs]e
+    pin mdp otp cvv cvc psk pat sig sid pepper assertion saml.?response seed licen[cs]e
     (?:access|unlock|authorization|auth|activation|reset|one.time|login|sms|2fa|device).?codes?
-    code.?verifier [cx]srf (?:clave|chave|cl.{{1,2}}).?api
-    (?:clave|chave).?(?:secreta|privada)
+    code.?verifier [cx]srf \b(?:tél|mob|cell|dni|nif|nie|bsn|sin|tfn|nhs)
+    {languages.PASSWORDS} {languages.SECRETS} {languages.KEYS} {languages.PERSONAL}
     (?:phone|tel|fax|mobile|ssn|passport|licen[cs]e|security)(?:.?(?:number|num|no))?
     dob cpf nino iban msisdn (?:national|tax).?id birth(?:.?(?:date|day))?
     (?:card|account|routing|cell|contact).?(?:number|num|no) credit.?card
@@ -92,9 +91,11 @@ WORDS = "(?i:{})".format(
 )
 # The word ends there. `input_tokens` and the like are too common to stop at.
 HINT = WORDS.replace("tokens?", "token|(?:api|access|auth|refresh).?tokens") + "(?:[^a-z]|$)"
+GATE = Gate([HINT])
 
-_NAME = re.compile(r"[\w .:/$@\[\]-]+")
-_BOUNDARY = re.compile(r"[\W\d_]+|(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
+_MARKS = "\u0900-\u0e7f"  # In these scripts, vowels are not letters to Python.
+_NAME = re.compile(rf"[\w{_MARKS} .:/$@\[\]-]+")
+_BOUNDARY = re.compile(rf"(?:[^\w{_MARKS}]|[\d_])+|(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
 
 
 def kind_of(name: str) -> Kind | None:
@@ -111,8 +112,9 @@ def _kind_of(name: str) -> Kind | None:
 
 _NO_SECRET = re.compile(
     rb"[\0\s*.-]*|[xX]{3,}|(?i:null|none|nil|true|false|undefined|\[?(?:redacted|filtered)\]?)"
-    rb"|\$\{?[A-Z][A-Z_]{2,60}\}?|\$\{\{?[\w .]{1,60}\}\}?|\{\{[\w .]{1,60}\}\}|\{[a-z_.]{1,40}\}"
-    rb"|<[A-Za-z _-]{1,40}>|%s"
+    rb"|same-origin|include|omit|read|write|\$\d\d?|(?:Bearer |Basic )?"
+    rb"(?:\$\{?[A-Z][A-Z_]{2,60}\}?|\$\{\{?[\w .]{1,60}\}\}?|\{\{[\w .]{1,60}\}\}|\{[a-z_.]{1,40}\}"
+    rb"|<[A-Za-z _-]{1,40}>|%s)"
 )
 _DIGIT = re.compile(rb"\d")
 

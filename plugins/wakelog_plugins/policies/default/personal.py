@@ -18,6 +18,7 @@ _NOT_PUBLIC = tuple(map(ipaddress.ip_network, (*_LOCAL_NETWORKS, "192.168.0.0/16
 _NO_MAILBOX = re.compile(rb"git@.*|.*@\d+(?:x\.[a-z]+|\.\d.*)|.*\.(?:service|png|jpg|js|py)")
 _NO_USER = (b"Shared", b"Public", b"Default", b"linuxbrew")
 _WEB_PAGE = re.compile(rb".*\.(?:html?|php|aspx?|jsp|css|js|json|png|svg)")
+_DATE = re.compile(rb"\d\d([./-])\d\d\1(?:19|20)\d\d")
 _IBAN_LENGTHS = range(15, 35)
 
 
@@ -46,6 +47,12 @@ def _passes_mod_97(text: str) -> bool:
 
 def _is_phone(found: Candidate) -> bool:
     return 9 <= len(_NOT_A_DIGIT.sub(b"", found.text)) <= 17 and _stands_alone(found)
+
+
+def _is_national_phone(found: Candidate) -> bool:
+    """It starts with a zero, as a date or a time may."""
+    is_dated = _DATE.match(found.text) or re.search(rb"\d[:/-]\Z", found.before[-2:])
+    return len(_NOT_A_DIGIT.sub(b"", found.text)) in (10, 11) and not is_dated and _is_phone(found)
 
 
 def _is_email(found: Candidate) -> bool:
@@ -83,6 +90,8 @@ def _shape(name: str, regex: str) -> Rule:
 
 _LETTER = r"(?:[\w%+-]|[\xc3-\xd3][\x80-\xbf])"  # With Latin, Greek and Cyrillic letters.
 _GAP = "[ .+-]"
+_TRUNK = r"(?:\(0[1-9]\d{0,3}\) ?|\b0[1-9]\d{0,3}[ ./+-])\d{2,8}(?:[ .+-]\d{2,4}){0,3}\b"
+_BORN = r"\d\d(?:0[1-9]|1[0-2])[0-3]\d"
 _RING = r"\b(?i:call|text|ring|reach|whatsapp) (?:me|us|him|her|them) (?:on|at) "
 _HOMES = any_of(r"""
     (?:^|[^\w./-]|//|-[A-Za-z]|/(?:var|usr|export|mnt|data|nfs|Data|file|host))/(?:home|Users)/
@@ -101,8 +110,9 @@ HOME_PATHS = pattern(
 SHAPES = (
     pattern(
         "email",
-        rf"{_LETTER}(?:{_LETTER}|\.|'\w)*@(?:{_LETTER}+\.)+[A-Za-z]{{2,}}\b",
-        r'@[^\s"@]+\.[A-Za-z]{2}',
+        rf"{_LETTER}(?:{_LETTER}|\.|'\w)*@(?:{_LETTER}+\.)+"
+        r"(?:[A-Za-z]{2,}\b|(?:[\xd0\xd1][\x80-\xbf]){2,})",
+        r'@[^\s"@]+\.(?:[A-Za-z]{2}|[\xd0\xd1])',
         _is_email,
     ),
     pattern(
@@ -113,8 +123,8 @@ SHAPES = (
     pattern(
         "iban",
         r"\b(?:[A-Z]{2}\d\d(?:[ +-]?[A-Z0-9]{4}){2,7}(?:[ +-]?[A-Z0-9]{1,3})?"
-        r"|[a-z]{2}\d\d(?:[a-z]{4})?\d{10,26})\b",
-        r"\b(?:[A-Z]{2}\d\d[ +-]?[A-Z0-9]{4}|[a-z]{2}\d\d(?:[a-z]{4})?\d{4})",
+        r"|[a-z]{2}\d\d(?: ?[a-z]{4})?(?:\d{10,26}|(?: \d{4}){2,7}(?: \d{1,3})?))\b",
+        r"\b(?:[A-Z]{2}\d\d[ +-]?[A-Z0-9]{4}|[a-z]{2}\d\d(?: ?[a-z]{4})? ?\d{4})",
         _is_iban,
     ),
     pattern(
@@ -132,10 +142,16 @@ SHAPES = (
         _is_phone,
     ),
     _shape("phone", r"(?:\b1[ .-])?(?:\([2-9]\d\d\)[ +]?|\b[2-9]\d\d[.-])[2-9]\d\d[ .-]\d{4}\b"),
-    _shape("phone", r"\b0[1-9](?:[ .]\d\d){4}\b|\b0[1-9]\d\d? \d{3,4} \d{4}\b|\b07\d{3} \d{6}\b"),
+    pattern("phone", _TRUNK, _TRUNK, _is_national_phone),
+    _shape("phone", r"\(\d\d\) ?9?\d{4}-\d{4}\b|\b8 ?\(9\d\d\) ?\d{3}-\d\d-\d\d\b"),
     _shape("phone", r"\b[2-9]\d\d [2-9]\d\d \d{4}\b|\b00[1-9]\d{0,2} \d{1,4}(?: \d{2,9}){1,4}\b"),
+    pattern("phone", r"wa\.me/(\d{9,15})", r"wa\.me/"),
     pattern("phone", rf"{_RING}(\d[\d -]{{7,15}}\d)", _RING, _is_phone),
     _shape("national_id", r"\b[0-8]\d\d(?:-\d\d-| \d\d )\d{4}\b|\b\d{3}\.\d{3}\.\d{3}-\d\d\b"),
+    _shape(
+        "national_id", rf"\b[1-6]\d{{5}}(?:19|20){_BORN}\d{{3}}[\dX]\b|\b{_BORN}-[1-4]\d{{6}}\b"
+    ),
+    _shape("national_id", r"\b[A-Z]{6}\d\d[A-EHLMPR-T]\d\d[A-Z]\d{3}[A-Z]\b"),
     _shape("national_id", r"\b[A-Z]{2} ?\d\d ?\d\d ?\d\d ?[A-D]\b"),
     pattern("ip_address", r"\d+\.\d+\.\d+\.\d+", r"\d\.\d+\.\d+\.\d", _is_public_ipv4),
     pattern(

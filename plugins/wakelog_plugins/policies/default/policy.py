@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from wakelog.plugin import MARKER_KEY, Gate, JsonObject, converted, hookimpl, is_redacted, redacted
+from wakelog.plugin import MARKER_KEY, JsonObject, converted, hookimpl, is_redacted, redacted
 from wakelog_plugins.policies import pairs, versions
 from wakelog_plugins.policies.default import environment, keys
 from wakelog_plugins.policies.default.keys import Kind
@@ -18,7 +18,9 @@ RELEASE = 1
 
 _OPTION_HINT = r'"--?[A-Za-z]'
 _OPTION = re.compile(r"--?[A-Za-z]")
-_NAMED_GATE = Gate([keys.HINT])
+# As in `{"columns": ["user", "password"], "rows": [...]}`.
+_HEADINGS = ("columns", "headers", "header", "fields")
+_ROWS = frozenset({"rows", "data", "values", "records"})
 # Objects that describe a value and do not hold it: Wakelog's markers, and JSON Schemas.
 _MARKER_KEYS = frozenset({MARKER_KEY, "type", "size", "digest"})
 _SCHEMA_KEYS = frozenset({"type", "title", "description", "format", "minLength", "maxLength"})
@@ -74,7 +76,7 @@ def _short_key(scanner: Scanner, key: str) -> tuple[bool, Kind | None]:
     """Whether a rule might match the key's own text, and its kind."""
     text = key.encode(errors="surrogatepass")
     kind = keys.kind_of(key)
-    if kind is not Kind.ID and not _NAMED_GATE.matches(text):
+    if kind is not Kind.ID and not keys.GATE.found(text):
         kind = None  # So that nothing is scrubbed which the hints would have let through.
     return scanner.suspects(text), kind
 
@@ -95,6 +97,10 @@ class _Walk:
             if len(key) > keys.MAX_LENGTH or _short_key(self._scanner, key)[0]:
                 safe_key = self._scanner.scrubbed(key, self._pseudonym)
             scrubbed[safe_key] = self._value(member, (*path, key), name)
+        for key in _ROWS.intersection(value):
+            headings = next((value[each] for each in _HEADINGS if each in value), None)
+            if isinstance(headings, list) and isinstance(scrubbed[key], list):
+                self._scrub_columns(headings, scrubbed[key], (*path, key))
         return scrubbed
 
     def _label(self, value: JsonObject) -> str | None:
@@ -143,19 +149,22 @@ class _Walk:
     def _items(self, items: list[Any], path: Path, name: str) -> list[Any]:
         """A list may be a name and its value, a table with headings, or a command's arguments."""
         names = [name] * len(items)
-        if len(items) == 2 and self._is_telling(items[0]) and not name:
+        if self._is_a_pair(items) and not name:
             names[1] = items[0]
         scrubbed = [self._value(item, (*path, n), names[n]) for n, item in enumerate(items)]
-        if len(items) > 1 and isinstance(items[0], list) and len(items[0]) > 2:
-            self._scrub_columns(scrubbed, path)
+        if len(items) > 1 and isinstance(items[0], list) and not self._is_a_pair(items[0]):
+            self._scrub_columns(items[0], scrubbed, path, first=1)
         elif len(items) > 1 and isinstance(items[0], str):
             self._scrub_options(scrubbed, path)
         return scrubbed
 
-    def _scrub_columns(self, rows: list[Any], path: Path) -> None:
-        headings = {n: name for n, name in enumerate(rows[0]) if self._is_telling(name)}
-        for number, row in enumerate(rows):
-            if number and isinstance(row, list) and len(row) == len(rows[0]):
+    def _is_a_pair(self, items: list[Any]) -> bool:
+        return len(items) == 2 and self._is_telling(items[0])
+
+    def _scrub_columns(self, names: list[Any], rows: list[Any], path: Path, first: int = 0) -> None:
+        headings = {n: name for n, name in enumerate(names) if self._is_telling(name)}
+        for number, row in enumerate(rows if headings else ()):
+            if number >= first and isinstance(row, list) and len(row) == len(names):
                 for column, name in headings.items():
                     row[column] = self._value(row[column], (*path, number, column), name)
 

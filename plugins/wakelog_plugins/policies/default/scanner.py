@@ -6,12 +6,16 @@ from typing import NamedTuple
 
 from wakelog.plugin import REDACTED, Gate, redacted
 from wakelog_plugins.policies import escapes
-from wakelog_plugins.policies.default import credentials, personal, randomness
+from wakelog_plugins.policies.default import credentials, keys, personal, randomness
 from wakelog_plugins.policies.default.assignments import ASSIGNMENTS
 from wakelog_plugins.policies.default.rule import BLANK, HARMLESS, Rule
+from wakelog_plugins.policies.default.tables import TABLES
 
 _MAX_PASSES = 4
+_MAX_REMEMBERED = 4096
 _COLOUR = re.compile(rb"\x1b\[[\d;]{0,20}[A-Za-z]")
+_FORM_HINT = r"\w=[\w.%*-]*\+"  # A form's encoding spells a space as a plus.
+_FORM = re.compile(rb"[\w.%-]+=[\w.%*~+=&\[\]:-]*")
 _MARKER = re.compile(REDACTED.pattern.encode())
 
 
@@ -30,6 +34,7 @@ class Scanner:
             *known_secrets,
             credentials.PRIVATE_KEYS,
             *credentials.DELIMITED,
+            TABLES,
             ASSIGNMENTS,
             personal.HOME_PATHS,
             credentials.QUERY_VALUES,
@@ -38,23 +43,42 @@ class Scanner:
         self._rules = (*at_each_layer, *shapes, *credentials.PUBLIC, randomness.HIGH_ENTROPY)
         self._layered_count = len(at_each_layer)
         self._certain_count = len(at_each_layer) + len(shapes)
+        self._clean: set[int] = set()  # By their hashes, so that no text is kept alive.
         self._disabled = {HARMLESS, *disabled}
-        self._gate = Gate([*(rule.hint for rule in self._rules), escapes.HINT])
+        hints = [*(rule.hint for rule in self._rules), escapes.HINT]
+        self._rules_of = {h: [n for n, each in enumerate(hints) if each == h] for h in hints}
+        # Apart, because the states of one automaton for both would multiply.
+        self._gates = (keys.GATE, Gate(h for h in self._rules_of if h != keys.HINT))
         # JSON spells a text as it is, or else with a backslash, which is a hint of escapes.
-        self.hints = list(dict.fromkeys(self._gate.patterns))
+        self.hints = [*self._rules_of, _FORM_HINT]
 
     def suspects(self, text: bytes) -> bool:
-        return self._gate.matches(text)
+        return any(gate.found(text) for gate in self._gates)
 
     def scrubbed(self, text: str, pseudonym: Callable[[str], str], *, is_id: bool = False) -> str:
         """A marker changes what its neighbours look like, so this goes on until all is still."""
+        if hash(text) in self._clean:
+            return text
         data = _encoded(text)
         count = self._certain_count if is_id else len(self._rules)
         for number in range(_MAX_PASSES):
-            if not (matches := self._matches(data, count)):
-                return data.decode(errors="surrogatepass") if number else text
-            data = _replaced(data, matches, pseudonym)
+            matches = self._matches(data, count)
+            if not matches and b"+" in data and _FORM.fullmatch(data):
+                matches = self._matches(data.replace(b"+", b" "), count)
+            if matches:
+                data = _replaced(data, matches, pseudonym)
+            elif number:
+                return data.decode(errors="surrogatepass")
+            else:
+                return text if is_id else self._remembered(text)
         return redacted("secret", pseudonym(text))
+
+    def _remembered(self, clean: str) -> str:
+        """An agent passes the same prompts and history at every turn."""
+        if len(self._clean) >= _MAX_REMEMBERED:
+            self._clean.clear()
+        self._clean.add(hash(clean))
+        return clean
 
     def scrubbed_after(self, lead: str, text: str, pseudonym: Callable[[str], str]) -> str:
         """`text` without what is found in it when it follows `lead`."""
@@ -71,8 +95,13 @@ class Scanner:
             text = _MARKER.sub(lambda marker: BLANK * len(marker[0]), text)
         if b"\x1b" in text:
             text = _COLOUR.sub(lambda colour: b" " * len(colour[0]), text)
-        if not (hinted := self._gate.found(text)):
+        hinted: list[int] = []
+        for gate in self._gates:
+            for position in gate.found(text):
+                hinted += self._rules_of[gate.patterns[position]]
+        if not hinted:
             return []
+        hinted.sort()
         first = [number for number in hinted if number < self._layered_count]
         text, matches = self._run(first, text, depth)
         if hinted[-1] == len(self._rules) and depth < escapes.MAX_LAYERS:

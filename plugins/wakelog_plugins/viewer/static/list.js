@@ -22,8 +22,10 @@ function listPage(query, api) {
     do reply = await api.json(`/runs?${new URLSearchParams(reply.next ? [...filters, ["before", reply.next]] : filters)}`);
     while (own === turn && !reply.runs.length && reply.next);
     if (own !== turn) return;
+    const focused = body.contains(document.activeElement) && document.activeElement.href;
     if (!before) body.replaceChildren();
     body.append(...reply.runs.map(row));
+    if (focused) ([...body.querySelectorAll("a")].find((link) => link.href === focused) ?? search).focus();
     Object.assign(more, { hidden: !reply.next, onclick: () => load(reply.next) });
     empty.hidden = body.children.length > 0;
   }

@@ -1,0 +1,57 @@
+"""A value that follows its name within a few words, in any language. It must look the part."""
+
+import re
+
+from wakelog_plugins.policies.default import keys, randomness
+from wakelog_plugins.policies.default.keys import Kind
+from wakelog_plugins.policies.default.rule import Found, any_of
+
+# Part of a marker, or words with escapes between them, which the next layer will show.
+UNREAD = re.compile(rb"\0|%2[05]|\\x[89a-f]|\\u[0-9a-f]{4}|%[C-E][0-9A-F]%|\+[a-z]+\+")
+
+_REACH_BYTES = 160
+_CLAUSE = re.compile(rb"""(?:(?![.!?] |',|&\w+=|\xe3\x80\x82)[^\n\t"|<{}\0])*+""")
+_WORD = re.compile(rb"(?:[!#-&*-+\--9=?-Z^-z~]|[,;](?=\w*[A-Za-z]\w*\d))+")
+_NUMBER = re.compile(
+    rb"[^\d\n\t\"|<{}\0,;&]{0,24}?(?<![\w%-])([+(]?\d(?:[()./ +-]{0,2}\d){6,19}\w?)\b(?!%)"
+)
+_DATE = re.compile(rb"\d{4}-\d\d-\d\d|\d\d?[./]\d\d?[./]\d{4}|\d+\.\d+$")
+_CHOSEN = re.compile(
+    rb"(?=.*[a-z])(?=.*\d)(?=.*[A-Z!#$%&*@^~])(?!(?i:argon|oauth|pbkdf|sha|base|aes|win|ed2))"
+    rb"(?!.*\.[a-z]{2,4}$|[a-z]+=)[^/_-]{8,40}"
+)
+_ISSUED = re.compile(rb"[A-Za-z0-9]{24,}")
+# After one of these words stands something other than the secret itself.
+_OTHERWISE = re.compile(
+    any_of("""
+    for of in on at by with using via from and or user account host server commit request run
+    """).encode()
+)
+
+
+def nearby(kind: Kind | None, text: bytes, position: int) -> Found | None:
+    """`position` is the end of the name."""
+    if kind is Kind.PERSONAL:
+        number = _NUMBER.match(text, position, position + _REACH_BYTES)
+        is_one = number and not _DATE.match(number[1])
+        return (*number.span(1), "personal_number") if number and is_one else None
+    clause = _CLAUSE.match(text, position, position + _REACH_BYTES)
+    previous = b""
+    for word in _WORD.finditer(text, position, clause.end() if clause else position):
+        value = word[0].rstrip(b".")
+        if _fits(kind, value, previous) and not _names_another(previous):
+            return word.start(), word.start() + len(value), "secret"
+        previous = value
+    return None
+
+
+def _fits(kind: Kind | None, value: bytes, previous: bytes) -> bool:
+    if len(value) < 8 or randomness.is_id(value) or UNREAD.search(value):
+        return False
+    if kind is not Kind.SUSPECT and _ISSUED.fullmatch(value) and randomness.is_opaque(value):
+        return True
+    return (kind is Kind.PASSWORD or previous == b"/") and _CHOSEN.fullmatch(value) is not None
+
+
+def _names_another(word: bytes) -> bool:
+    return bool(_OTHERWISE.fullmatch(word)) or keys.kind_of(word.decode()) is Kind.ID

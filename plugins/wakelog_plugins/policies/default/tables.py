@@ -1,0 +1,58 @@
+"""Columns that their heading gives away, in CSV, tab-separated text, Markdown and SQL."""
+
+import re
+from collections.abc import Iterator
+
+from wakelog_plugins.policies.default import keys
+from wakelog_plugins.policies.default.keys import Kind
+from wakelog_plugins.policies.default.rule import Found, Rule
+
+_HEADING = rb""" *"?[\w\x80-\xff.-]{1,30}(?: [\w\x80-\xff.-]{1,30}){0,2}"? *"""
+_HEADINGS = re.compile(
+    rb"^[ |]{0,9}%b([,;\t|])%b(?:\1%b){0,99}\|?\r?\n" % (_HEADING, _HEADING, _HEADING), re.MULTILINE
+)
+_TELLING = (Kind.PASSWORD, Kind.SECRET, Kind.PERSONAL)
+_INSERT = re.compile(rb"""\(([\w\s,"`]{1,2000})\)\s*(?i:values)""")
+_VALUES = re.compile(rb"""[\s,]{0,40}\(((?:'[^']*+'|\([^()']*+\)|[^'()])*+)\)""")
+_PADDING = b" \"'`\r\n"
+
+
+def _find(text: bytes) -> Iterator[Found]:
+    for insert in _INSERT.finditer(text) if b"values" in text.lower() else ():
+        kinds, position = _kinds(insert[1], b","), insert.end()
+        while row := _VALUES.match(text, position):
+            yield from _in_row(kinds, list(_cells(text, *row.span(1), b",")))
+            position = row.end()
+    position = 0 if b"\n" in text else len(text)
+    while table := _HEADINGS.search(text, position):
+        position, delimiter = table.end(), table[1]
+        kinds = _kinds(table[0][:-1], delimiter)
+        while position < len(text) and any(kind in _TELLING for kind in kinds):
+            end = text.find(b"\n", position) + 1 or len(text) + 1
+            cells = list(_cells(text, position, end - 1, delimiter))
+            if len(cells) != len(kinds):
+                break
+            yield from _in_row(kinds, cells)
+            position = end
+
+
+def _kinds(headings: bytes, delimiter: bytes) -> list[Kind | None]:
+    names = (name.strip(_PADDING) for name in headings.split(delimiter))
+    return [keys.kind_of(name.decode(errors="ignore")) for name in names]
+
+
+def _in_row(kinds: list[Kind | None], cells: list[tuple[int, bytes]]) -> Iterator[Found]:
+    for (start, cell), kind in zip(cells, kinds, strict=False):
+        if kind in _TELLING and (rule := keys.rule_for(kind, cell.strip(b":?"))):
+            yield start, start + len(cell), rule
+
+
+def _cells(text: bytes, start: int, end: int, delimiter: bytes) -> Iterator[tuple[int, bytes]]:
+    """Each one's place and text. A delimiter between quotes ends none."""
+    cell = re.compile(rb""" *(?:"[^"]*+"|'[^']*+')?[^%b]*+""" % delimiter)
+    while start <= end and (match := cell.match(text, start, end)):
+        yield match.end() - len(match[0].lstrip(_PADDING)), match[0].strip(_PADDING)
+        start = match.end() + 1
+
+
+TABLES = Rule(keys.HINT, _find)
