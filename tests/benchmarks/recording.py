@@ -14,6 +14,12 @@ import wakelog
 ROUNDS = 5
 VALUES = {
     "a nested record": {"rows": [{"id": n, "price": n / 4, "tags": ["a", "b"]} for n in range(20)]},
+    "a chat of 30 messages": {
+        "messages": [
+            {"role": "user", "content": f"Turn {n}: what is due on this invoice?\n" * 12}
+            for n in range(30)
+        ]
+    },
     "100 kB of English": "The payment was released on time. " * 3000,
     "100 kB of Japanese": "支払いは予定どおりに完了しました。" * 2000,
     "a log full of secrets": "".join(f"user{n}@example.org password=pw{n}x9\n" for n in range(50)),

@@ -84,9 +84,10 @@ class Redaction:
         return b"".join([self._conforming(line, pseudonyms) for line in text.splitlines(True)])
 
     def _conforming(self, line: bytes, pseudonyms: Pseudonyms) -> bytes:
-        if len(line) <= MAX_DATA_BYTES and not self._reserved.matches(line):
+        if not (found := self._reserved.found(line)) and len(line) <= MAX_DATA_BYTES:
             return line
-        value = reserved.conforming(jsontext.decode(line))
+        has_phrases = reserved.PHRASES_HINT in found
+        value = reserved.conforming(jsontext.decode(line), has_phrases=has_phrases)
         return jsontext.encode_lines([fitted(value, pseudonyms)])
 
     def header(self, header: JsonObject) -> JsonObject:

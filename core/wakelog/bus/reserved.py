@@ -24,24 +24,33 @@ HINTS = (
     r"[:,\[]-?\d{16}",
     r'"\d+":',
 )
+PHRASES_HINT = HINTS.index(_PHRASES.pattern)
 
 
-def conforming(value: Any) -> Any:
-    if isinstance(value, str):
-        return f"{value}_" if value in _WHOLE_TEXTS else _PHRASES.sub(_broken, value)
-    if isinstance(value, dict):
-        members = {_free_key(key, value): conforming(member) for key, member in value.items()}
-        return in_javascript_order(members)
-    if isinstance(value, list):
-        return [conforming(item) for item in value]
-    return str(value) if isinstance(value, int) and abs(value) > MAX_SAFE_INTEGER else value
+def conforming(value: Any, *, has_phrases: bool = True) -> Any:
+    """Looking for phrases takes most of the time, so say if there can be none."""
 
+    def text(value: str) -> str:
+        if value in _WHOLE_TEXTS:
+            return f"{value}_"
+        return _PHRASES.sub(_broken, value) if has_phrases else value
 
-def _free_key(key: str, members: dict[str, Any]) -> str:
-    free: str = f"{key}_" if key.lower() in _KEYS else conforming(key)
-    while free != key and free in members:
-        free += "_"
-    return free
+    def free_key(key: str, members: dict[str, Any]) -> str:
+        free = f"{key}_" if key.lower() in _KEYS else text(key)
+        while free != key and free in members:
+            free += "_"
+        return free
+
+    def walk(value: Any) -> Any:
+        if isinstance(value, str):
+            return text(value)
+        if isinstance(value, dict):
+            return in_javascript_order({free_key(k, value): walk(v) for k, v in value.items()})
+        if isinstance(value, list):
+            return [walk(item) for item in value]
+        return str(value) if isinstance(value, int) and abs(value) > MAX_SAFE_INTEGER else value
+
+    return walk(value)
 
 
 def _broken(match: re.Match[str]) -> str:

@@ -3,7 +3,8 @@
 import hashlib
 import json
 import math
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from typing import Any, TypeAlias
 
@@ -13,6 +14,7 @@ JsonObject: TypeAlias = dict[str, Any]
 
 MAX_SAFE_INTEGER = 2**53 - 1
 _MAX_ARRAY_INDEX = 2**32 - 2
+_DIGIT = re.compile("[0-9]")
 
 
 class _RespeltFloat(float):
@@ -34,8 +36,10 @@ def parse_number(text: str) -> int | float:
 
 def in_javascript_order(members: JsonObject) -> JsonObject:
     """JavaScript lists the keys that spell an array index first, in numeric order."""
+    if not any(map(str.isdecimal, members)):
+        return members
     indexes = sorted(filter(_is_array_index, filter(str.isdecimal, members)), key=int)
-    return {**dict.fromkeys(indexes), **members} if indexes else members
+    return {**dict.fromkeys(indexes), **members}
 
 
 def _is_array_index(key: str) -> bool:
@@ -109,11 +113,19 @@ def canonical(value: Any) -> bytes:
 
 def _with_keys_sorted(value: Any) -> Any:
     if isinstance(value, dict):
-        keys = sorted(value, key=lambda key: key.encode("utf-16-be", "surrogatepass"))
-        return in_javascript_order({key: _with_keys_sorted(value[key]) for key in keys})
+        keys = _in_canonical_order(value)
+        return {key: v if type(v := value[key]) is str else _with_keys_sorted(v) for key in keys}
     if isinstance(value, list):
-        return [_with_keys_sorted(item) for item in value]
+        return [item if type(item) is str else _with_keys_sorted(item) for item in value]
     return as_number(value) if isinstance(value, float) else value
+
+
+def _in_canonical_order(keys: JsonObject) -> Iterable[str]:
+    """JavaScript sorts by UTF-16 units. Plain names have the same order in Python."""
+    if (joined := "".join(keys)).isascii() and not _DIGIT.search(joined):
+        return sorted(keys)
+    ordered = sorted(keys, key=lambda key: key.encode("utf-16-be", "surrogatepass"))
+    return in_javascript_order(dict.fromkeys(ordered))
 
 
 def digest(text: bytes) -> str:

@@ -25,6 +25,7 @@ MAX_DEPTH = 32
 MAX_ITEMS = 500_000  # More could not fit in an event.
 MAX_CHARACTERS = 256 * 1024 * 1024
 _MAX_INTEGER_BITS = 14_000  # Python refuses to spell more than 4,300 digits.
+_SHORT, _SMALL = 256, 2**63
 
 ATOMS = frozenset({str, int, bool, type(None)})
 
@@ -90,8 +91,14 @@ class _Walk:
             return self._unread("truncated", value)
 
     def _copy(self, value: Any) -> Any:
+        kind = type(value)
+        if kind is str:  # Most values are small, and need neither a reader nor counting.
+            if len(value) <= _SHORT and value.isascii():
+                return value
+        elif (kind is int and -_SMALL < value < _SMALL) or kind is bool or value is None:
+            return value
         try:
-            return _reader_of(type(value))(self, value)  # type: ignore[arg-type]
+            return _reader_of(kind)(self, value)  # type: ignore[arg-type]
         except _TooLarge:
             raise
         except Exception:
@@ -106,9 +113,6 @@ class _Walk:
         self._characters += characters
         if self._items > MAX_ITEMS or self._characters > MAX_CHARACTERS:
             raise _TooLarge
-
-    def constant(self, value: bool | None) -> bool | None:
-        return value
 
     def text(self, value: str) -> Any:
         value = str.__str__(value)
@@ -183,7 +187,6 @@ class _Walk:
 _Reader = Callable[[_Walk, Any], Any]
 
 _SCALARS: dict[type | tuple[type, ...], _Reader] = {
-    (bool, type(None)): _Walk.constant,
     enum.Enum: _Walk.member_of_enum,
     str: _Walk.text,
     int: _Walk.integer,

@@ -119,7 +119,7 @@ class _Walk:
     def _value(self, value: Any, path: Path, name: str = "") -> Any:
         if self._exempt and any(each.matches(path) for each in self._exempt):
             return value
-        kind = self._kind(name)
+        kind = self._kind(name) if name else None
         if kind and (rule := _rule_for(name, kind, value)) and not self._holds_exempt(value, path):
             return redacted(rule, self._pseudonym(value))
         if isinstance(value, str):
