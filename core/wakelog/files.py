@@ -1,11 +1,12 @@
-"""Files that are whole or absent, also after a power loss."""
+"""Files that are whole or absent, also after a power loss, and pipes that read as files."""
 
 import os
+import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import IO, BinaryIO
 
 
 @contextmanager
@@ -44,6 +45,18 @@ def created_when_complete(path: Path) -> Iterator[Path]:
             os.fsync(file.fileno())
         path.hardlink_to(draft)
     sync_folder(path.parent)
+
+
+@contextmanager
+def rereadable(file: IO[bytes]) -> Iterator[IO[bytes]]:
+    """The file itself, or a copy of what a pipe gives. The copy dies with this process."""
+    if file.seekable():
+        yield file
+        return
+    with tempfile.TemporaryFile() as copy:
+        shutil.copyfileobj(file, copy)
+        copy.seek(0)
+        yield copy
 
 
 def sync_folder(folder: Path) -> None:

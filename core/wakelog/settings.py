@@ -17,6 +17,7 @@ from wakelog.journal.store import Store
 Detail: TypeAlias = Literal["full", "calls"]
 
 _PREFIX = "WAKELOG_"
+_MAX_FILE_BYTES = 1024 * 1024
 _PLUGIN_LOCATION = re.compile(r"memory|[\w.]+:[A-Za-z_][\w.]*|[\w.:+-]+://.*", re.DOTALL)
 _LISTS = ("filters", "policies", "observers")
 # Read elsewhere, or set by Kubernetes in every pod beside a service named "wakelog".
@@ -103,14 +104,30 @@ def _from_variables() -> dict[str, Any]:
     return values
 
 
-def _from_file(path: Path) -> Mapping[str, Any]:
-    if not path.is_file():
-        return {}
+def read_toml(path: Path) -> dict[str, Any]:
     try:
-        tools = tomllib.loads(path.read_text("utf-8-sig")).get("tool", {})
-        return msgspec.convert(tools.get("wakelog", {}), dict[str, Any])
-    except (OSError, ValueError, AttributeError) as error:
-        raise SettingsError(f"cannot read [tool.wakelog] in {path}: {error}") from None
+        with path.open("rb") as file:
+            data = file.read(_MAX_FILE_BYTES + 1)
+        if len(data) <= _MAX_FILE_BYTES:
+            return tomllib.loads(data.decode("utf-8-sig"))
+        problem = "it is larger than 1 MiB"
+    except OSError as error:
+        problem = str(error.strerror)
+    except UnicodeDecodeError:
+        problem = "it is not UTF-8"
+    except RecursionError:
+        problem = "it is nested too deeply"
+    except ValueError as error:
+        problem = str(error)
+    raise SettingsError(f"cannot read {path}: {problem}")
+
+
+def _from_file(path: Path) -> Mapping[str, Any]:
+    table: Any = read_toml(path) if path.is_file() else {}
+    for name in ("tool", "wakelog"):
+        if not isinstance(table := table.get(name, {}), dict):
+            raise SettingsError(f"cannot read {path}: `{name}` is not a table")
+    return dict(table)
 
 
 def _known(values: Mapping[str, Any], where: str) -> dict[str, Any]:

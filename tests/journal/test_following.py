@@ -150,3 +150,21 @@ def test_live_gives_single_events_and_only_to_an_exporter_that_takes_them(pipeli
     assert written() == list(pipeline.journal.events(run.id))
     refused = cli_error("export", "--follow", "--live", "--format", "otel", status=2)
     assert "wakelog_export_events" in refused
+
+
+def test_an_exporter_that_always_raises_says_so_once_and_keeps_nothing_from_another(pipeline):
+    source = """
+        from wakelog.plugin import hookimpl
+
+        @hookimpl
+        def wakelog_export():
+            raise KeyError
+    """
+    program(source, "broken.py")
+    ids = [record(pipeline), record(pipeline)]
+    with follower():
+        failing = ("export", "--follow", "--format", "broken:", "--out", "none", "--cursor", "b")
+        assert "exporter 'broken:' raised KeyError" in cli_error(*failing)
+        assert json.loads(cli("cursors", "--json").stdout)[0]["segments"] == 2
+        cli("cursors", "drop", "b")
+    assert (exported(), Path("none").read_text()) == (ids, "")

@@ -1,11 +1,16 @@
 import json
 import re
+import tomllib
 from pathlib import Path
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import wakelog
 from support import CANARY, cli, cli_error, payloads_of
+from wakelog_plugins.policies.default import DefaultPolicy
+from wakelog_plugins.policies.rules import RulesPolicy
 
 RULES = r"""
 [tool.wakelog]
@@ -169,3 +174,26 @@ def test_the_audit_applies_pinned_policies(monkeypatch):
     Path("pin.toml").write_text(RULES.replace("[tool.wakelog]", "").replace("tool.wakelog.", ""))
     monkeypatch.setenv("WAKELOG_POLICY", "pin.toml")
     assert "the rule order" in cli("audit", "--trace", run.id, status=1).stdout
+
+
+PIECES = (
+    r"""ORD-17 ORD%2D17 %25 \ \n \u00e9 &amp; { } [ ] " ' : , + = ( ) | name pwd values é 电话"""
+)
+TEXTS = st.lists(st.sampled_from([*PIECES.split(), " ", "\n", "\u00a0", "\ud800", "4111"])).map(
+    "".join
+)
+VALUES = st.recursive(
+    TEXTS | st.integers(),
+    lambda inner: st.lists(inner) | st.dictionaries(TEXTS, inner) | inner.map(json.dumps),
+    max_leaves=8,
+)
+
+
+@given(VALUES)
+def test_any_value_is_scrubbed_once_and_for_all(value):
+    rules = RulesPolicy(**tomllib.loads(RULES)["tool"]["wakelog"]["plugins"]["rules"])
+    for policy in (DefaultPolicy(), rules):
+        once = policy.wakelog_redact([{"result": value}], lambda _: "ps_" + "0" * 16)
+        text = json.dumps(once)
+        assert json.dumps(policy.wakelog_redact(once, lambda _: "ps_" + "1" * 16)) == text
+    assert not re.search("ORD(-|%2D)17", text)

@@ -1,7 +1,6 @@
 """The chain, on one batch of one run: filter, redact, number, observe, and pack for the store."""
 
 import functools
-import operator
 from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -20,8 +19,6 @@ from wakelog.model.trace import state_after
 
 if TYPE_CHECKING:
     from wakelog.plugin.loading import Plugin
-
-_DATA = operator.attrgetter("data")
 
 
 class Chain:
@@ -46,7 +43,7 @@ class Chain:
             kept = self._filter(drafts, buffer.run) if buffer.has_detail else drafts
             if kept and not buffer.ended:
                 taken.append((buffer, len(drafts), kept))
-                texts.append(b"\n".join([*filter(None, map(_DATA, kept)), b""]))
+                texts.append(b"\n".join([*[each.data for each in kept if each.data], b""]))
             else:
                 del buffer.drafts[: len(drafts)]
         is_clean = len(texts) > 1 and not self.redaction.has_work(b"".join(texts))

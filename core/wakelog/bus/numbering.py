@@ -4,7 +4,6 @@ An event is its text. Most of that text is the same for every event of one site 
 it is joined from pieces that were each encoded once. That costs half as much as encoding events.
 """
 
-import itertools
 from collections.abc import Sequence
 from math import floor
 
@@ -31,12 +30,14 @@ def number(drafts: Sequence[Draft], data: bytes, buffer: Buffer, sites: Sites) -
     before_index = f'","run_id":"{buffer.run_id}","sequence_index":'
     index, when = f"{buffer.next_index}", ""
     millisecond_start = millisecond_end = 0.0
-    ordinals = map(repr, itertools.count(buffer.next_index + 1))
-    for draft, ordinal in zip(drafts, ordinals, strict=False):
+    count = buffer.next_index
+    for draft in drafts:
+        count += 1
+        ordinal = repr(count)
         kind, call, at = draft.kind, draft.call, draft.at
         if at >= millisecond_end or at < millisecond_start:
-            millisecond = floor(at * 1000)
-            millisecond -= millisecond / 1000 > at  # The product may have been rounded up.
+            nearest = round(at * 1000)
+            millisecond = nearest if nearest / 1000 <= at else nearest - 1
             when = f',"observed_at":"{timestamp(millisecond)}","kind":"'
             millisecond_start, millisecond_end = millisecond / 1000, (millisecond + 1) / 1000
 
@@ -71,7 +72,7 @@ def number(drafts: Sequence[Draft], data: bytes, buffer: Buffer, sites: Sites) -
             pieces += (next(user_data), ",", span.context or _context(span, buffer, sites))
         else:
             pieces.append(span.context or _context(span, buffer, sites))
-    return "".join(pieces).encode("latin-1"), int(index) - buffer.next_index
+    return "".join(pieces).encode("latin-1"), count - buffer.next_index
 
 
 def _context(call: Call, buffer: Buffer, sites: Sites) -> str:

@@ -1,12 +1,10 @@
 """`wakelog audit`"""
 
 import hashlib
-import shutil
-import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
@@ -107,13 +105,10 @@ def _opened(
     """The trace, or the fault in its header; and, if it is a file, the digest of its bytes."""
     digest = None
     if options.is_file(name):
-        file: Any = stack.enter_context(Path(name).open("rb"))  # noqa: SIM115
-        if not file.seekable():  # A pipe can be read only once.
-            pipe, file = file, stack.enter_context(tempfile.NamedTemporaryFile())  # noqa: SIM115
-            shutil.copyfileobj(pipe, file)
-            name = file.name
-        file.seek(0)
-        digest = hashlib.file_digest(file, "sha256").hexdigest()
+        name = options.rereadable_name(name, stack)
+        with Path(name).open("rb") as file:
+            digest = hashlib.file_digest(file, "sha256").hexdigest()
+            file.seek(0)
     try:
         return stack.enter_context(options.opened_trace(name, store, segment)), digest
     except InvalidTrace as fault:

@@ -1,9 +1,6 @@
 """`wakelog import`"""
 
 import os
-import shutil
-import sys
-import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
@@ -46,13 +43,9 @@ def import_(files: tuple[str, ...], capture: bool, store: str | None) -> int:
 
 def _imported(pipeline: Pipeline, name: str, capture: bool) -> Iterator[Imported]:
     with ExitStack() as stack:
-        file = sys.stdin.buffer if name == "-" else stack.enter_context(Path(name).open("rb"))
-        if name == "-" or not file.seekable():  # It is read twice, by a name that dies with us.
-            pipe, file = file, stack.enter_context(tempfile.TemporaryFile())
-            shutil.copyfileobj(pipe, file)
-            file.seek(0)
-            name = f"/dev/fd/{file.fileno()}"
-        head = os.pread(file.fileno(), 4096, 0)
+        name = options.rereadable_name(name, stack)
+        with Path(name).open("rb") as file:
+            head = os.pread(file.fileno(), 4096, 0)
         if head.startswith(b"SQLite format 3\0"):
             with open_journal(Path(name)) as source:
                 for record, is_new in move_in(source, pipeline.journal, pipeline.quota.check):

@@ -1,8 +1,9 @@
 """What several commands share: `--store`, settings, the TRACE argument and output files."""
 
 import os
+import sys
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
@@ -12,7 +13,7 @@ import wakelog
 from wakelog import settings
 from wakelog.cli import terminal
 from wakelog.errors import NotFound
-from wakelog.files import replaced_when_complete
+from wakelog.files import replaced_when_complete, rereadable
 from wakelog.journal.opening import open_journal
 from wakelog.journal.reader import Journal
 from wakelog.reading.trace import Trace
@@ -55,6 +56,13 @@ def store_of(context: click.Context) -> str | None:
 def is_file(name: str) -> bool:
     """A pipe counts. `os.path` takes a run id of any length without raising."""
     return os.path.exists(name) and not os.path.isdir(name)  # noqa: PTH110, PTH112
+
+
+def rereadable_name(name: str, stack: ExitStack) -> str:
+    """A name under which a file, a pipe or `-` can be opened again and again."""
+    file = sys.stdin.buffer if name == "-" else stack.enter_context(Path(name).open("rb"))  # noqa: SIM115
+    copy = stack.enter_context(rereadable(file))
+    return name if copy is file and name != "-" else f"/dev/fd/{copy.fileno()}"
 
 
 @contextmanager

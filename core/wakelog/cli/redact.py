@@ -1,6 +1,7 @@
 """`wakelog redact`"""
 
 import codecs
+import io
 import os
 import sys
 from collections.abc import Iterator
@@ -17,6 +18,8 @@ from wakelog.model import jsontext
 from wakelog.model.jsontext import JsonObject
 from wakelog.model.values import Pseudonyms
 from wakelog.plugin.pinning import load_policies
+
+_MAX_LINE_BYTES = 16 * 1024 * 1024
 
 
 @click.command()
@@ -43,10 +46,12 @@ def redact(explains: bool) -> None:
 
 
 def _numbered_lines() -> Iterator[tuple[int, bytes]]:
-    for number, line in enumerate(
-        (each for some in sys.stdin.buffer for each in some.splitlines()), 1
-    ):
-        yield number, line.removeprefix(codecs.BOM_UTF8).strip()
+    """As Latin-1, which has a character for each byte, so that `\\r` too ends a line."""
+    lines = io.TextIOWrapper(sys.stdin.buffer, "latin-1")
+    for number, line in enumerate(iter(lambda: lines.readline(_MAX_LINE_BYTES + 1), ""), 1):
+        if len(line) > _MAX_LINE_BYTES:
+            raise WakelogError(f"line {number} of standard input is over 16 MiB", "JsonInvalid")
+        yield number, line.encode("latin-1").removeprefix(codecs.BOM_UTF8).strip()
 
 
 def _result(

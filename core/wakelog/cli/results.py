@@ -11,7 +11,7 @@ from wakelog.files import replaced_when_complete
 from wakelog.model import jsontext
 from wakelog.model.indented import indented
 from wakelog.model.jsontext import JsonObject
-from wakelog.model.values import Pseudonyms
+from wakelog.model.values import UNKEYED
 from wakelog.reading.run_evidence import run_evidence
 from wakelog.reading.summary import summary_text
 from wakelog.reading.trace import Document, Trace
@@ -39,7 +39,7 @@ class Report:
         with suppress(OSError, ValueError):  # So that our line comes after the program's.
             sys.stdout.flush()
         journal = run.pipeline.journal
-        result, _ = as_json(run.result, Pseudonyms(b"", ""))
+        result, _ = as_json(run.result, UNKEYED)
         outcome = {**run.ending, "result": result, "messages": run.messages}
         if run.pending:
             outcome |= {"pending_interaction": run.pending[0], "pending_interactions": run.pending}

@@ -32,7 +32,7 @@ def trace() -> None:
 @options.store_option
 def reference(trace_name: str, segment: int | None, store: str | None) -> None:
     """Print the reference of a segment that has ended; the latest by default."""
-    if Path(trace_name).is_file():
+    if options.is_file(trace_name):
         raise click.UsageError("a reference points into a journal; import the file first")
     with open_journal(store) as journal:
         terminal.print_json(journal.reference(journal.find(trace_name), segment))

@@ -12,7 +12,7 @@ from wakelog.evidence.records import evidence_records
 from wakelog.model import jsontext
 from wakelog.model.fields import object_at
 from wakelog.model.jsontext import JsonObject
-from wakelog.model.values import Pseudonyms
+from wakelog.model.values import UNKEYED
 from wakelog.reading.trace import Trace
 from wakelog.recording.context import recording_call
 from wakelog.recording.snapshot import as_json
@@ -58,7 +58,7 @@ def replay(trace: Trace, scorer: Scorer) -> Iterator[Replay]:
     """For each recorded decision: what `scorer` decides on the very same evidence."""
     for terminal in [each for each in evidence_records(trace.events()) if each.get("scorer")]:
         evidence = list(evidence_records(_through(trace, terminal.get("scored_through", -1))))
-        decision, _ = as_json(_decision(scorer, evidence), Pseudonyms(b"", ""))
+        decision, _ = as_json(_decision(scorer, evidence), UNKEYED)
         yield Replay(terminal["sequence"], terminal.get("scorer_decision"), decision)
 
 

@@ -18,14 +18,12 @@ from wakelog.journal.effects import Effect
 from wakelog.journal.store import Claim
 from wakelog.model import jsontext
 from wakelog.model.jsontext import JsonObject
-from wakelog.model.values import Pseudonyms
+from wakelog.model.values import UNKEYED
 from wakelog.recording.notes import named, note
 from wakelog.recording.snapshot import as_json
 from wakelog.recording.toolcall import ToolCall, cleared
 
 Function = Callable[..., Any]
-
-_STEADY = Pseudonyms(b"", "")  # For the bytes in a key, whose digest must be that of every run.
 
 
 @dataclass(frozen=True)
@@ -46,7 +44,7 @@ class Guard:
         if tenant is None and current.get() is None and governor.with_tenants:
             problem = "was called outside the run of any tenant; use wakelog.carry for a thread"
             raise ToolRefused(f"{self.name} {problem}", "TenantUnknown")
-        key, is_complete = as_json(self.key(*args, **kwargs), _STEADY)
+        key, is_complete = as_json(self.key(*args, **kwargs), UNKEYED)
         if not is_complete or key is None or key in ("", [], {}):
             problem = "must be a value that JSON can hold, and not None or empty"
             raise ToolRefused(f"the idempotency key of {self.name} {problem}", "KeyInvalid")

@@ -6,6 +6,7 @@ import msgspec
 
 from wakelog.journal import entries
 from wakelog.journal.store import Claim, Store
+from wakelog.model.trace import FINAL_STATES
 
 _EVERY_RUN = ""
 
@@ -34,6 +35,6 @@ def turn(store: Store, run_id: str | None, *, on: bool) -> None:
 
     def may_go_on(target: str) -> bool:
         states = [each.state for each in store.segments(target)]
-        return not target or bool(states and states[-1] not in ("succeeded", "cancelled"))
+        return not target or bool(states and states[-1] not in FINAL_STATES)
 
     entries.update(store, entries.KILL_SWITCH, turned)

@@ -36,6 +36,10 @@ class Pseudonyms:
         return f"ps_{hasher.hexdigest()}"
 
 
+# For values that belong to no run, whose digests are the same everywhere.
+UNKEYED = Pseudonyms(b"", "")
+
+
 def well_formed(text: str) -> str:
     """`text` with each lone surrogate spelt as an escape."""
     return text.encode(errors="backslashreplace").decode()

@@ -8,7 +8,7 @@ from typing import Any
 from wakelog.bus import reserved
 from wakelog.model import jsontext, trace
 from wakelog.model.jsontext import JsonObject
-from wakelog.model.values import Pseudonyms, fitted
+from wakelog.model.values import UNKEYED, fitted
 from wakelog.otel.context import RECORDED
 from wakelog.recording.snapshot import as_json
 
@@ -48,7 +48,6 @@ _USAGE_KEYS = {
         "llm.token_count.completion_details.reasoning",
     ),
 }
-_NO_RUN = Pseudonyms(b"", "")
 
 
 @dataclass(eq=False, slots=True)
@@ -91,7 +90,7 @@ def observed_span(
     kind = _KINDS.get(label.lower(), "function") if label else "model" if usage else "function"
     if is_duplicate := attributes.get(RECORDED) == kind:
         kind = "function"
-    content = as_json(dict(attributes), _NO_RUN)[0] if capture else None
+    content = as_json(dict(attributes), UNKEYED)[0] if capture else None
     return ObservedSpan(
         *ids,
         start=times[0],
@@ -215,7 +214,7 @@ def _target_of(span: ObservedSpan) -> str:
 def _start(span: ObservedSpan, scrub: Callable[[str], str]) -> tuple[str, JsonObject]:
     facts: JsonObject = {"source_span_id": span.span_id}
     if span.content:
-        facts |= fitted(reserved.conforming({"attributes": span.content}), _NO_RUN, 512 * 1024)
+        facts |= fitted(reserved.conforming({"attributes": span.content}), UNKEYED, 512 * 1024)
     if span.kind != "model":
         return "call_started", facts
     names = {"model_id": span.name, "provider_name": span.provider}

@@ -3,19 +3,19 @@
 import os
 import re
 import sys
-import tomllib
 from importlib.machinery import PathFinder
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
+from wakelog.converting import converted
 from wakelog.errors import PluginError, SettingsError
 from wakelog.model import jsontext
 from wakelog.model.jsontext import JsonObject
 from wakelog.plugin import loading
 from wakelog.plugin.loading import Plugin
-from wakelog.settings import Settings
+from wakelog.settings import Settings, read_toml
 
 VARIABLE = "WAKELOG_POLICY"
 
@@ -70,13 +70,9 @@ def _read_pin() -> _Pin | None:
     if not (path := os.environ.get(VARIABLE)):
         return None
     try:
-        return msgspec.convert(tomllib.loads(Path(path).read_text("utf-8-sig")), _Pin)
-    except OSError as error:
-        raise _wrong(f"cannot be read: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise _wrong("is not UTF-8") from None
-    except ValueError as error:
-        raise _wrong(f"is wrong: {error}") from None
+        return converted(read_toml(Path(path)), _Pin, "setting")
+    except SettingsError as error:
+        raise SettingsError(f"the file that {VARIABLE} names is no pin: {error}") from None
 
 
 def _wrong(problem: str) -> SettingsError:

@@ -2,15 +2,14 @@
 
 import io
 import os
-import shutil
-import tempfile
 from collections import deque
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import IO, Any, TextIO
+from typing import Any, TextIO
 
 from wakelog.errors import InvalidTrace
+from wakelog.files import rereadable
 from wakelog.model import jsontext
 from wakelog.model.jsontext import JsonObject
 from wakelog.model.validation import Validator
@@ -104,11 +103,8 @@ def open_trace_file(
 ) -> Iterator[TraceFile]:
     """Errors name the file, also those raised while its events are read inside the block."""
     with ExitStack() as stack:
-        file: IO[bytes] = stack.enter_context(Path(path).open("rb"))
-        if not file.seekable():  # A pipe; the header may come last, so we may read twice.
-            pipe, file = file, stack.enter_context(tempfile.TemporaryFile())
-            shutil.copyfileobj(pipe, file)
-            file.flush()
+        # The header may come last, so we may read twice.
+        file = stack.enter_context(rereadable(stack.enter_context(Path(path).open("rb"))))
         text = stack.enter_context(io.TextIOWrapper(file, encoding="utf-8-sig", newline=""))
         try:
             yield TraceFile(text, progress, allow_prefix=allow_prefix)
