@@ -201,6 +201,7 @@ class Collected(list):
 
     def deliver(self, document, index):
         self.extend(e["event_id"] for e in document.events() if e["sequence_index"] >= index)
+        return True
 
     def sync(self):
         return ""

@@ -280,3 +280,25 @@ def test_pydantic_ais_own_spans_add_no_second_record(recorded):
 def test_the_example_runs(name, recorded):
     cli("run", REPOSITORY / f"contrib/examples/with_{name}.py")
     recorded.assert_called("refund", times=1)
+
+
+@pytest.mark.parametrize("framework", [*frameworks.WITH_AGENTS, frameworks.McpServer])
+def test_arguments_that_the_framework_refuses_leave_no_effect_in_doubt(framework, recorded):
+    def pay(text: int) -> str:
+        return "paid"
+
+    guard = {"pay": {"idempotency_key": lambda **_: "one order"}}
+    drive(framework, [pay], [[("pay", "five")], [("pay", "5")]], {"tools": guard})
+    recorded.assert_ran("pay", times=1)
+    assert tool_calls(recorded)[-1].outcome == "returned"
+
+
+def test_a_langgraph_stream_that_is_left_at_its_interrupt_is_paused(recorded):
+    from langgraph.checkpoint.memory import InMemorySaver
+
+    with frameworks.LangGraph() as driver:
+        agent = driver.agent([echo], [[("echo", "x")]], checkpointer=InMemorySaver())
+        for chunk in agent.stream({"messages": ["go"]}, {"configurable": {"thread_id": 7}}):
+            if "__interrupt__" in chunk:
+                break
+    assert recorded.events()[-1]["payload"]["reason"] == "human_approval_pending"

@@ -97,6 +97,9 @@ def test_archived_attempts_and_an_operators_finding_are_part_of_the_job():
     attempt(2)
     index, _ = publish("J", "--out", "job.zip")
     assert [run["role"] for run in index["runs"]] == ["attempt", "attempt", "finding"]
+    Path("old.sqlite").rename("moved.sqlite")
+    assert "old.sqlite is gone" in cli("publish", "J", "--out", "job.zip", status=2).stderr
+    assert publish("J", "--out", "job.zip", "--archive", "moved.sqlite")[0]["runs"] == index["runs"]
 
 
 def test_two_tenants_jobs_are_kept_apart():

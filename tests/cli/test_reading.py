@@ -202,3 +202,18 @@ def test_the_target_is_replaced_only_by_a_complete_export(project):
     cli("export", "trace.json", "--out", target)
     assert json.loads(target.read_bytes()) == small_trace()
     assert stat.S_IMODE(target.stat().st_mode) == 0o600
+
+
+def test_an_import_that_is_terminated_inside_a_policy_leaves_nothing(monkeypatch):
+    source = """
+        from wakelog.plugin import hookimpl
+
+        @hookimpl
+        def wakelog_redact(values):
+            os.kill(os.getpid(), 15)
+            time.sleep(5)
+    """
+    program(source, "slow.py")
+    monkeypatch.setenv("WAKELOG_POLICIES", "slow:")
+    cli("import", saved(small_trace()), status=143)
+    assert not Path(".wakelog").exists()

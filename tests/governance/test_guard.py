@@ -260,3 +260,24 @@ def test_an_operator_resolves_an_effect_that_even_archival_has_not_erased(flag, 
 def test_a_guard_that_could_not_work_is_refused_when_decorating(options):
     with pytest.raises(wakelog.SettingsError):
         wakelog.tool(**options)(lambda ref: None)
+
+
+def test_a_spawned_worker_cannot_lose_the_tenant_and_pay_again():
+    bank = Bank()
+    with wakelog.run(tenant="a"):
+        bank.pay("p1")
+    assert outcome(bank.pay, "p1") == "TenantUnknown"
+    source = """
+        pay = wakelog.tool(lambda key: print("paid"), name="pay", idempotency_key=str)
+        pay("p1")
+    """
+    assert "is called for tenants" in python(source, status=1).stderr
+    assert (bank.requests, cli("effects", "--json").stdout) == (1, "[]\n")
+
+
+def test_a_key_function_that_raises_leaves_a_refusal_in_the_trace():
+    pay = wakelog.tool(lambda order: 1, name="pay", idempotency_key=lambda order: order["id"])
+    with wakelog.run() as run:
+        assert outcome(pay, {}) == "KeyInvalid"
+    (refusal,) = payloads_of(run, "tool_execution_status")
+    assert (refusal["tool_ref"], refusal["runtime_error_code"]) == ("tool:pay", "KeyInvalid")

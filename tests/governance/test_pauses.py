@@ -116,3 +116,16 @@ def test_no_approval_is_given_by_default_outside_a_run_or_inside_a_guarded_tool(
     ):
         with pytest.raises(wakelog.PauseRefused):
             ask("pay")
+
+
+def test_the_approver_sees_the_subject_and_decides_the_latest_request():
+    def job(cents, resume=None):
+        with wakelog.run(resume=resume):
+            wakelog.approval("release", {"cents": cents}, capture=True)
+
+    for cents, resume in ((100, None), (999, "last")):
+        with pytest.raises(wakelog.Paused):
+            job(cents, resume)
+    assert '{"cents":999}' in cli("inspect", "last").stdout
+    cli("approve", "last")
+    job(999, "last")

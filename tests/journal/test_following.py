@@ -11,11 +11,12 @@ from support import Collected, cli, cli_error, eventually, program
 from wakelog.journal.cursors import Cursor
 from wakelog.journal.following import catch_up
 
+FOLLOW = [sys.executable, "-m", "wakelog", "export", "--follow", "--out", "all.jsonl"]
+
 
 @contextmanager
 def follower(*flags, **options):
-    command = [sys.executable, "-m", "wakelog", "export", "--follow", "--out", "all.jsonl"]
-    with subprocess.Popen([*command, *flags], **options) as process:
+    with subprocess.Popen([*FOLLOW, *flags], **options) as process:
         yield process
         try:
             eventually(caught_up)
@@ -168,3 +169,15 @@ def test_an_exporter_that_always_raises_says_so_once_and_keeps_nothing_from_anot
         assert json.loads(cli("cursors", "--json").stdout)[0]["segments"] == 2
         cli("cursors", "drop", "b")
     assert (exported(), Path("none").read_text()) == (ids, "")
+
+
+def test_the_torn_segment_is_completed_before_an_older_one_that_has_ended_since(pipeline):
+    with pipeline.run() as older:
+        with subprocess.Popen(FOLLOW) as process:
+            eventually(lambda: json.loads(cli("cursors", "--json").stdout))
+            process.kill()
+        newer = record(pipeline)
+        Path("all.jsonl").write_text(cli("export", newer).stdout[:300])
+    with follower():
+        pass
+    assert exported() == [newer, older.id]

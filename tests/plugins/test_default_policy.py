@@ -43,6 +43,10 @@ def scrubbed(value):
         ([["user", "pwd"], ["jo", "x"]], [["user", "pwd"], ["jo", "<secret>"]]),
         ({"columns": ["pwd"], "rows": [["x"]]}, {"columns": ["pwd"], "rows": [["<secret>"]]}),
         ("cmd=redis-cli+-a+hunter+ping", "cmd=redis-cli+-a+<password>+ping"),
+        ({"password_md5": "5f4dcc3b5aa765d61d8327deb882cf99"}, {"password_md5": "<secret>"}),
+        ("DB_PASSWORD=correct.horse.monkey", "DB_PASSWORD=<secret>"),
+        ("db.password=password", "db.password=<secret>"),
+        ("a,pwd\n1,x,extra\n2,y", "a,pwd\n1,<secret>,extra\n2,<secret>"),
         ("/home/jane/app.py", "/home/<home_path>/app.py"),
     ],
 )
@@ -58,6 +62,12 @@ def test_harmless_values_survive():
         "idempotency_key": "pay-0001",
         "secret_name": "prod/ledger",
         "tool": "banking.payment.release@2",
+        "form": [["grant_type", "refresh_token"], ["scope", "all"]],
+        "words": {"columns": ["token", "count"], "rows": [["the", 10]]},
+        "letter": "Hi Anna, forgot my password\nThanks, Bob\n",
+        "prose": ["The phone costs 1299000 won", "トークン: 1500", "vault login failed"],
+        "sin": 0.84147098,
+        "parola": "gatto",
         "not_a_card": "4111 1111 1111 1112",
     }
     assert scrubbed(value) == value

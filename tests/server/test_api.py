@@ -98,6 +98,7 @@ def test_the_list_filters_and_pages(server):
         for run in page["runs"]
     ]
     assert names == list("1654320")
+    assert "state is one of" in server("/runs?state=faild").text
     assert [run["name"] for run in server("/runs?state=failed&q=JOB").json()["runs"]] == [
         "job-5",
         "job-3",

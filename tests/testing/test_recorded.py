@@ -21,6 +21,7 @@ def test_each_assertion_holds_and_can_fail(recorded, journal_path):
         lambda: recorded.assert_called("check", after="pay"),
         lambda: recorded.assert_called("pay", arguments={"order": "o2"}),
         lambda: recorded.assert_not_called("pay"),
+        lambda: recorded.assert_ran("pay", times=1),
         lambda: recorded.assert_no_leak("the rent"),
     ):
         with pytest.raises(AssertionError):

@@ -1,6 +1,7 @@
 """A framework's tool calls, as calls of `wakelog.tool`."""
 
 import functools
+import traceback
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -23,8 +24,9 @@ _gated: ContextVar[tuple[object, str, Any] | None] = ContextVar("wakelog.gated",
 class ToolFailed(Exception):
     """For a body to raise when the framework has turned its failure into this `result`."""
 
-    def __init__(self, result: Any) -> None:
-        self.result = result
+    def __init__(self, result: Any, *, started: bool = True) -> None:
+        """`started` is False only if the user's function has certainly not run."""
+        self.result, self.started = result, started
 
 
 class ToolWaits(ToolFailed):
@@ -34,13 +36,19 @@ class ToolWaits(ToolFailed):
 class Gates:
     """One adapter's options: `tools` by their framework's names, and those of `wakelog.run`."""
 
-    def __init__(self, tools: Tools | None, signals: Signals, options: RunOptions) -> None:
-        self.signals = signals
+    def __init__(
+        self, tools: Tools | None, signals: Signals, options: RunOptions, parser: str = ""
+    ) -> None:
+        """`parser` names the framework's function that checks arguments before a tool starts."""
+        self.signals, self.parser = signals, parser
         self.terms, self.settings = split_options(options)
         self._tools = dict(tools or {})
         self._recorded = functools.lru_cache(maxsize=1024)(self._record)
         for name in self._tools:  # A wrong option is an error now, and not a message to the model.
             self._recorded(name, True)
+
+    def guards(self, name: str) -> bool:
+        return self._tools.get(name, {}).get("idempotency_key") is not None
 
     def call(
         self, name: str, arguments: JsonObject, body: Callable[[], Any], function: object = None
@@ -91,7 +99,7 @@ class Gates:
         is_again = (
             outer is not None and outer[:2] == (current.get(), name) and options in (None, outer[2])
         )
-        passage = _Passage(self.signals, name, options, not (is_again or is_tool(function)))
+        passage = _Passage(self, name, options, not (is_again or is_tool(function)))
         try:
             yield passage
         except (ToolFailed, Paused) as error:
@@ -105,8 +113,9 @@ class Gates:
 class _Passage:
     """Tells the recorder what the framework means, and hands the framework its own back."""
 
-    def __init__(self, signals: Signals, name: str, options: Any, records: bool) -> None:
-        self._signals, self._name, self._options, self.records = signals, name, options, records
+    def __init__(self, gates: Gates, name: str, options: Any, records: bool) -> None:
+        self._signals, self._parser = gates.signals, gates.parser
+        self._name, self._options, self.records = name, options, records
         self.result: Any = None
         self.stand_in: BaseException | None = None
         self._signal: BaseException | None = None
@@ -121,6 +130,7 @@ class _Passage:
             yield
         except ToolFailed as failure:
             self.result = failure.result
+            self._note_start(failure.started)
             self.stand_in = Paused("") if isinstance(failure, ToolWaits) else failure
             raise self.stand_in from None
         except tuple(self._signals) as signal:
@@ -128,6 +138,14 @@ class _Passage:
             if meaning_of(signal, self._signals) == "paused":
                 self.stand_in = Paused("")
                 raise self.stand_in from None
+        except Exception as error:
+            self._note_start(not _is_raised_in(self._parser, error))
+            raise
+
+    def _note_start(self, started: bool) -> None:
+        """Arguments that the framework has refused leave no effect in doubt."""
+        if not started and self.records and (call := current.get()):
+            call.dispatched = False
 
     def outcome(self) -> tuple[Any, bool]:
         if self._signal is not None:
@@ -137,6 +155,16 @@ class _Passage:
 
 def meaning_of(error: BaseException | None, signals: Signals) -> str | None:
     return next((meaning for kind, meaning in signals.items() if isinstance(error, kind)), None)
+
+
+def _is_raised_in(parser: str, error: BaseException) -> bool:
+    """Only if the framework's own entry called the parser, and not something that it ran."""
+    frames = (frame for frame, _ in traceback.walk_tb(error.__traceback__))
+    ours = ("wakelog.", "wakelog_plugins.", "contextlib")
+    theirs = dict.fromkeys(
+        f for f in frames if not f.f_globals.get("__name__", "").startswith(ours)
+    )
+    return [frame.f_code.co_name for frame in theirs][1:2] == [parser]
 
 
 def _plain(**arguments: Any) -> Any:

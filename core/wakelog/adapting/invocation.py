@@ -20,7 +20,7 @@ from wakelog.recording.calls import draft_end, open_call
 from wakelog.recording.context import enclosing, inside, recording_call
 from wakelog.recording.notes import ancestry, note, who
 from wakelog.recording.pipeline import default_pipeline
-from wakelog.recording.scope import RunScope
+from wakelog.recording.scope import RunScope, takes_in
 from wakelog.recording.targets import target
 
 
@@ -73,7 +73,7 @@ class Invocation(Block["Invocation"]):
 
     def entering(self) -> Waits:
         outer, gates = enclosing(), self._gates
-        outer = outer if outer and outer.run.open and not outer.buffer.inherited else None
+        outer = outer if outer and takes_in(outer, gates.settings) else None
         above = [each.memory for each in ancestry(outer) if "invocation" in (each.memory or ())]
         if (
             outer
@@ -89,7 +89,10 @@ class Invocation(Block["Invocation"]):
             ):
                 terms = replace(terms, resume=run_id, accept_changed_program=True)
             self._scope = RunScope(
-                lambda: default_pipeline(gates.settings), self._name, terms, nests=True
+                lambda: default_pipeline(gates.settings),
+                self._name,
+                terms,
+                nests_under=gates.settings,
             )
             yield from self._scope.entering()
         if parent := recording_call():

@@ -44,15 +44,17 @@ def follow(
         cursor.save(feed.sync())
         while True:
             catch_up(cursor, feed)
+            feed.is_first_turn = False
             time.sleep(_POLL_SECONDS)
 
 
 class _Feed:
     def __init__(self, exporter: Exporter, output: "_Stream | _File", live: bool) -> None:
         self._exporter, self._output, self.live = exporter, output, live
+        self.is_first_turn = True
 
-    def deliver(self, document: StoredDocument, index: int) -> None:
-        """Nothing of a failed export is written."""
+    def deliver(self, document: StoredDocument, index: int) -> bool:
+        """Nothing of a failed export is written. The segment that a crash has torn goes first."""
         spool: Any
         with tempfile.SpooledTemporaryFile(8 * _CHUNK_BYTES) as spool:
             if self._output.is_new():
@@ -63,7 +65,7 @@ class _Feed:
             else:
                 self._exporter.write_trace(Trace([document]), spool)
             spool.seek(0)
-            self._output.append(spool)
+            return self._output.append(spool, only_if_next=self.is_first_turn)
 
     def sync(self) -> str:
         return self._output.sync()
@@ -76,10 +78,11 @@ class _Stream:
     def is_new(self) -> bool:
         return self._is_new
 
-    def append(self, source: BinaryIO) -> None:
+    def append(self, source: BinaryIO, *, only_if_next: bool) -> bool:
         shutil.copyfileobj(source, self._out, _CHUNK_BYTES)
         self._out.flush()
         self._is_new = False
+        return True
 
     def sync(self) -> str:
         return ""
@@ -116,12 +119,14 @@ class _File:
         self._open()
         return not self._accounted
 
-    def append(self, source: BinaryIO) -> None:
+    def append(self, source: BinaryIO, *, only_if_next: bool) -> bool:
         """Writes only what is not there yet, which completes a torn record."""
         file = self._file
         file.seek(self._accounted)
         while (there := file.read(_CHUNK_BYTES)) and (wanted := source.read(len(there))):
-            if not there.startswith(wanted):  # The exporter now writes something else.
+            if not there.startswith(wanted):
+                if only_if_next:
+                    return False
                 file.seek(-1, os.SEEK_END)
                 file.write(b"" if file.read(1) == b"\n" else b"\n")
                 source.seek(0)
@@ -133,6 +138,7 @@ class _File:
             self._accounted = file.seek(0, os.SEEK_END)
         else:
             self._accounted += source.tell()
+        return True
 
     def sync(self) -> str:
         if self._synced != self._accounted:

@@ -148,6 +148,8 @@ def _event(event: JsonObject) -> str:
     if (decision := object_at(payload, "evidence").get("scorer_decision")) is not None:
         facts += f"scored {_json(decision)}"
     text = f"{phase_of(event) or event['kind']} {_brief(facts + _place(payload))}".rstrip()
+    if "subject" in payload:  # Whole, since a person is to approve it.
+        text += f" for {printable(_json(payload['subject']))}"
     return click.style(text, fg="red") if is_notable(event["kind"]) else _dim(text)
 
 

@@ -77,7 +77,15 @@ def wakelog(context: click.Context) -> None:
     """
     if context.invoked_subcommand != "run":
         gc.set_threshold(100_000)  # Readers make many objects, and hardly a cycle.
-        signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # Leave no draft.
+        signal.signal(signal.SIGTERM, _terminate)
+
+
+class _Terminated(KeyboardInterrupt):
+    """SIGTERM unwinds as Ctrl-C does, which leaves no draft and which no plugin is blamed for."""
+
+
+def _terminate(*_: object) -> None:
+    raise _Terminated
 
 
 @contextmanager
@@ -91,9 +99,9 @@ def errors_as_lines() -> Iterator[None]:
     except click.ClickException as error:
         terminal.complain(" ".join(error.format_message().split()))
         sys.exit(error.exit_code)
-    except click.Abort:
+    except click.Abort as error:
         terminal.tell("interrupted")
-        sys.exit(130)
+        sys.exit(143 if isinstance(error.__cause__, _Terminated) else 130)
     except (WakelogError, OSError) as error:
         terminal.complain(error)
         will_not_load = isinstance(error, PluginError) and error.code != "ExportFailed"

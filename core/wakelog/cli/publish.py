@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
 
@@ -29,7 +29,8 @@ if TYPE_CHECKING:
 @click.option("--out", type=options.OUTPUT_FILE, help="The bundle to write: a zip file.")
 @click.option("--check", type=options.OUTPUT_FILE, help="Check this bundle. Needs no journal.")
 @click.option("--tenant", help="Whose job it is, if several tenants use its id.")
-@click.option("--allow-gaps", is_flag=True, help="Only warn of attempt numbers that are missing.")
+@click.option("--archive", "moved", multiple=True, type=Path, help="Where an archive has moved to.")
+@click.option("--allow-gaps", is_flag=True, help="Go on without missing attempts or archives.")
 @click.option("--redaction-policy", metavar="POLICY", help=verdicts.POLICY_HELP)
 @verdicts.output_option
 @options.store_option
@@ -38,6 +39,7 @@ def publish(
     out: Path | None,
     check: Path | None,
     tenant: str | None,
+    moved: tuple[Path, ...],
     allow_gaps: bool,
     redaction_policy: str | None,
     output: str,
@@ -52,7 +54,7 @@ def publish(
     from wakelog.audit.publishing import JobAudit, Terms
     from wakelog.audit.scanner import Scanner
 
-    if check and (names or out or tenant or allow_gaps or redaction_policy):
+    if check and (names or out or tenant or moved or allow_gaps or redaction_policy):
         raise click.UsageError("--check takes a bundle alone, which says how it was made")
     if not (check or (names and out)):
         raise click.UsageError("give a job and --out BUNDLE, or --check BUNDLE")
@@ -65,7 +67,7 @@ def publish(
             index, path = bundle.check_bundle(check, Scanner(settings)), check
         else:
             verdicts.prepare_outputs([out], map(Path, names), settings.store)
-            job, programs = _job(names, tenant, store, stack)
+            job, programs = _job(names, tenant, store, _Archives(moved, allow_gaps), stack)
             terms = Terms(redaction_policy or words.STRICTEST, allow_gaps, settings.project)
             audit, path = JobAudit(job, programs, terms, Scanner(settings)), out
             if audit.diagnostics.status == "failed":
@@ -79,16 +81,33 @@ def publish(
     return 1 if index["status"] == "failed" else 0
 
 
+class _Archives(NamedTuple):
+    moved: tuple[Path, ...]
+    may_be_missing: bool
+
+    def of(self, journal: "Journal") -> list[Path]:
+        """Any of them may hold an attempt."""
+        known = known_archives(journal)[::-1]
+        missing = [path for path in known if not path.is_file()]
+        if len(missing) > len(self.moved) and not self.may_be_missing:
+            advice = "give its place with --archive, or pass --allow-gaps"
+            raise NotFound(f"the archive {missing[0]} is gone; {advice}", "ArchiveMissing")
+        return [*filter(Path.is_file, known), *self.moved]
+
+
 def _job(
-    names: tuple[str, ...], tenant: str | None, store: str | None, stack: ExitStack
+    names: tuple[str, ...],
+    tenant: str | None,
+    store: str | None,
+    places: _Archives,
+    stack: ExitStack,
 ) -> tuple["Job", dict[str, Any]]:
     """The job, and the descriptors of its programs that are at hand."""
     from wakelog.audit import jobs
 
     if len(names) == 1 and not (options.is_file(names[0]) or names[0].endswith(".json")):
         journal = stack.enter_context(open_journal(store))
-        paths = filter(Path.is_file, reversed(known_archives(journal)))
-        archives = [stack.enter_context(open_journal(path)) for path in paths]
+        archives = [stack.enter_context(open_journal(path)) for path in places.of(journal)]
         return _job_in(journal, archives, names[0], tenant)
     for name in names:
         if not options.is_file(name):

@@ -44,7 +44,13 @@ class Guard:
         if tenant is None and current.get() is None and governor.with_tenants:
             problem = "was called outside the run of any tenant; use wakelog.carry for a thread"
             raise ToolRefused(f"{self.name} {problem}", "TenantUnknown")
-        key, is_complete = as_json(self.key(*args, **kwargs), UNKEYED)
+        try:
+            key, is_complete = as_json(self.key(*args, **kwargs), UNKEYED)
+        except Exception as error:
+            problem = f"raised {type(error).__name__}; it is given the tool's arguments"
+            raise ToolRefused(
+                f"the idempotency key of {self.name} {problem}", "KeyInvalid"
+            ) from error
         if not is_complete or key is None or key in ("", [], {}):
             problem = "must be a value that JSON can hold, and not None or empty"
             raise ToolRefused(f"the idempotency key of {self.name} {problem}", "KeyInvalid")
@@ -87,6 +93,7 @@ class Attempt:
         tool_ref = named(call, call.target.ref)
         self._mine = Effect("in_flight", tool_ref, call.run.id, time.time(), owner)
         self._earlier: Effect | None = None  # What the entry goes back to if the body does not run.
+        self._has_no_context = current.get() is None
         self.found: Any = None
         self.ticket = self._ticket(None, self._mine.text)
         call.buffer.has_tickets = True
@@ -98,6 +105,7 @@ class Attempt:
     def take(self) -> Waits:
         """After the call's own commit. If that did not win the entry, see what it holds."""
         call = self._call
+        self._check_tenant()
         while not self.ticket.won:
             if not call.run.open:
                 raise self._in_doubt("its run has ended")
@@ -115,6 +123,17 @@ class Attempt:
             self._note("admission", "accepted", {"effect_status": state}, self.ticket)
             yield Barrier(call.buffer, sync=False)
             call.buffer.raise_if_failed()
+
+    def _check_tenant(self) -> None:
+        """Another process, such as a pool's worker, learns from the journal that one is needed."""
+        run, name = self._call.run, entries.TENANTED + self._mine.tool_ref
+        if governor.tenant_of(self._call) is not None:
+            if (run.keys, name) not in run.pipeline.known_entries:
+                entries.swap(run.pipeline.store, name, None, b"1")
+                run.pipeline.known_entries.add((run.keys, name))
+        elif self._has_no_context and entries.fetch(run.pipeline.store, name):
+            problem = "is called for tenants, and here outside any run; open one with tenant="
+            raise ToolRefused(f"{self._guard.name} {problem}", "TenantUnknown")
 
     @contextmanager
     def reading_back(self) -> Iterator[None]:
@@ -134,7 +153,8 @@ class Attempt:
             raise
         except Exception as error:
             self.found = None
-            raise self._applied() if is_applied else self._in_doubt("`verify` failed") from error
+            why = f"`verify` raised {type(error).__name__}"
+            raise self._applied() if is_applied else self._in_doubt(why) from error
         finally:
             self._call.reads_back = False
         if self.found is not None:

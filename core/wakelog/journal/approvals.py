@@ -1,7 +1,7 @@
 """Approvals, from their request in one process to their decision in another."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Literal
 
 import msgspec
@@ -10,6 +10,8 @@ from msgspec.structs import replace
 from wakelog.errors import Conflict, NotFound
 from wakelog.journal import entries
 from wakelog.journal.store import Store
+from wakelog.model import jsontext
+from wakelog.model.fields import object_at
 
 
 class Approval(msgspec.Struct, frozen=True):
@@ -47,12 +49,25 @@ def pending(store: Store, run_id: str) -> Iterator[tuple[str, Approval]]:
             yield name.removeprefix(prefix), approval
 
 
-def decide(store: Store, run_id: str, name: str | None, approved: bool, by: str | None) -> str:
-    """Decide, for good, the pending approval of this name or reference. Returns the latter."""
+def asked_in(chunks: Iterable[bytes]) -> set[str]:
+    """The references of the approvals that these events ask for."""
+    asking = (jsontext.decode_lines(each) for each in chunks if b"approval_requested" in each)
+    refs = (object_at(event, "payload").get("approval_ref") for some in asking for event in some)
+    return {ref for ref in refs if isinstance(ref, str)}
+
+
+def decide(
+    store: Store, run_id: str, name: str | None, latest: set[str], approved: bool, by: str | None
+) -> str:
+    """Decide, for good, the pending approval of this name or reference. Returns the latter.
+
+    One that the `latest` segment asks for comes before any that it has superseded.
+    """
     waiting = dict(pending(store, run_id))
     matches = [ref for ref, approval in waiting.items() if name in (None, ref, approval.name)]
+    matches = [ref for ref in matches if ref in latest] or matches
     if not matches:
-        problem = f"has no pending approval{f' {name}' if name else ''}"
+        problem = f"has no pending approval{f' {name}' if name else ''} of `wakelog.approval`"
         raise NotFound(f"run {run_id} {problem}", "ApprovalNotFound")
     if len(matches) > 1:
         raise NotFound(f"name one of these approvals: {', '.join(matches)}", "ApprovalAmbiguous")

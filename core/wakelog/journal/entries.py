@@ -14,6 +14,7 @@ EFFECT = "effect:"
 LEASE = "lease:"
 PAUSE = "pause:"
 PROGRAM = "program:"
+TENANTED = "tenanted:"
 
 
 def fetch(store: Store, name: str) -> bytes | None:

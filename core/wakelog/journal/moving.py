@@ -13,7 +13,7 @@ from wakelog.journal.store import Claim, Store
 from wakelog.journal.verification import verify
 from wakelog.model import jsontext
 
-_COPIED = (entries.PROGRAM, entries.APPROVAL, entries.PAUSE, entries.ARCHIVE)
+_COPIED = (entries.PROGRAM, entries.APPROVAL, entries.PAUSE, entries.ARCHIVE, entries.TENANTED)
 
 
 def move_in(

@@ -9,7 +9,12 @@ from wakelog.reading.trace import Document
 
 _ALARMING_WORDS = ("refused", "exceeded", "failed", "failure", "rejected", "expired", "cancel")
 _NOTABLE_KINDS = frozenset(
-    {"human_approval_paused", "user_interaction_paused", "kill_switch_enabled"}
+    {
+        "human_approval_requested",
+        "human_approval_paused",
+        "user_interaction_paused",
+        "kill_switch_enabled",
+    }
 )
 
 

@@ -6,6 +6,8 @@ from wakelog.model.jsontext import JsonObject
 from wakelog.recording.snapshot import class_name
 from wakelog.recording.targets import source_of
 
+_PASSING_ON = ("wakelog.", "wakelog_plugins.", "contextlib", "asyncio.", "concurrent.futures.")
+
 
 def is_clean_exit(error: BaseException) -> bool:
     return isinstance(error, SystemExit) and error.code in (None, 0)
@@ -37,7 +39,7 @@ def failure_facts(error: BaseException, call: Call) -> JsonObject:
         facts["exit_code"] = error.code % 256
     raised_at, traceback = None, error.__traceback__
     while traceback is not None:
-        if not str(traceback.tb_frame.f_globals.get("__name__")).startswith("wakelog."):
+        if not str(traceback.tb_frame.f_globals.get("__name__")).startswith(_PASSING_ON):
             raised_at = traceback
         traceback = traceback.tb_next
     if raised_at is not None:

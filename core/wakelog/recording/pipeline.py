@@ -5,6 +5,7 @@ import functools
 import os
 import weakref
 from collections.abc import Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
 import msgspec
@@ -54,6 +55,9 @@ class Pipeline:
         self.quota = Quota(settings.quota_bytes, self.store)
         self.writer = Writer(self.chain, self.store, self.quota)
         self._keys: Keys | None = None
+        self.known_entries: set[tuple[Keys, str]] = (
+            set()
+        )  # The keys tell one journal from the next.
         _pipelines.add(self)
         for observer in observers:
             observer.hooks.wakelog_open(journal=self.journal)
@@ -66,7 +70,7 @@ class Pipeline:
 
     def run(self, name: str | None = None, **terms: Unpack[TermOptions]) -> RunScope:
         """A run of its own, even inside another."""
-        return RunScope(lambda: self, name, checked(terms, Terms), nests=False)
+        return RunScope(lambda: self, name, checked(terms, Terms), nests_under=None)
 
     def approve(self, run: str, name: str | None = None, *, by: str | None = None) -> str:
         """Approve what a paused run waits for. `name` is needed only if there are several."""
@@ -77,7 +81,9 @@ class Pipeline:
 
     def _decide(self, run: str, name: str | None, approved: bool, by: str | None) -> str:
         scrubbed = by and self.chain.redaction.name(by)
-        return approvals.decide(self.store, self.journal.find(run), name, approved, scrubbed)
+        run_id = self.journal.find(run)
+        asked = approvals.asked_in(self.journal.trace(run_id).segments[-1].chunks())
+        return approvals.decide(self.store, run_id, name, asked, approved, scrubbed)
 
     def kill(self, run: str | None, *, on: bool = True) -> None:
         """Turn the kill switch for one run, in any process, or with None for all runs."""
@@ -89,6 +95,15 @@ class Pipeline:
         if self.writer.idle:
             self.chain.close_observers()
             self.store.close()
+
+    def honours(self, options: Options) -> bool:
+        """Whether a block that asks for these settings gets its journal and its policies here."""
+        own, store = self.settings, options.get("store")
+        return (
+            (store is None or settings_module.store_location(store, Path()) == own.store)
+            and all(each in own.policies for each in options.get("policies") or ())
+            and all(own.plugins.get(k) == v for k, v in (options.get("plugins") or {}).items())
+        )
 
     def program(self) -> Program:
         return this_program(self.settings.project, self.chain.sites.name)
@@ -130,12 +145,14 @@ class RunOptions(TermOptions, Options, total=False):
 
 
 def run(name: str | None = None, **options: Unpack[RunOptions]) -> RunScope:
-    """Record a block as one run. Inside another run it is a nested scope, with that run's settings.
+    """Record a block as one run. Inside another, it is a nested scope, unless its journal or its
+    policies differ.
 
     `metadata` is recorded with the start, scrubbed like any captured value.
     """
     terms, rest = split_options(options)
-    return RunScope(lambda: default_pipeline(rest), name, terms, nests=terms.resume is None)
+    nests = rest if terms.resume is None else None
+    return RunScope(lambda: default_pipeline(rest), name, terms, nests_under=nests)
 
 
 def split_options(options: RunOptions) -> tuple[Terms, Options]:
@@ -146,7 +163,7 @@ def split_options(options: RunOptions) -> tuple[Terms, Options]:
 
 def default_pipeline(options: Options) -> Pipeline:
     """One pipeline for each combination of options, variables and working folder."""
-    key = _fingerprint([options, settings_module.variables(), os.path.abspath(os.curdir)])  # noqa: PTH100
+    key = _fingerprint([options, settings_module.variables(), os.getcwd()])  # noqa: PTH109
     if (pipeline := _defaults.get(key)) is None:
         for old_key, old in list(_defaults.items())[:-_DEFAULT_PIPELINES_KEPT]:
             if old.writer.idle:

@@ -53,7 +53,7 @@ class ToolRecorder(Recorder):
         if parent is IN_HOOK:
             raise ToolRefused(f"{self._target.ref} was called from inside a Wakelog hook")
         values = self._arguments.by_name(args, kwargs)
-        scope = self._guard.scope(parent, args, kwargs) if self._guard else None
+        scope = self._scope(self._guard, parent, args, kwargs) if self._guard else None
         if parent is not None and not parent.buffer.inherited:
             parent.buffer.raise_if_failed()
             if call := self._start_in(parent, values, scope, lone=False):
@@ -96,6 +96,23 @@ class ToolRecorder(Recorder):
             yield from self._end(call, None, error)
         except StorageError:
             return
+
+    def _scope(
+        self, guard: "Guard", parent: Call | None, args: tuple[Any, ...], kwargs: JsonObject
+    ) -> bytes:
+        """A refusal is recorded, since a framework may swallow it."""
+        try:
+            return guard.scope(parent, args, kwargs)
+        except ToolRefused as refusal:
+            if parent and parent.buffer.recording:
+                facts = {
+                    "phase": "admission",
+                    "status": "refused",
+                    "runtime_error_code": refusal.code,
+                }
+                tool = {"tool_ref": named(parent, self._target.ref)}
+                note(parent, "tool_execution_status", tool | facts)
+            raise
 
     def _start_in(
         self, parent: Call, values: JsonObject, scope: bytes | None, lone: bool

@@ -8,6 +8,7 @@ from typing import Any
 
 import pytest
 
+from wakelog.model.fields import object_at
 from wakelog.model.jsontext import JsonObject
 from wakelog.model.trace import short_name
 from wakelog.reading.calls import CallFold, CallNode
@@ -53,6 +54,17 @@ class Recorded:
         for call in calls if after else ():
             if not any(_precedes(end, call.start) for end in returns):
                 raise AssertionError(f"{name} was called before {after} had returned")
+
+    def assert_ran(self, name: str, *, times: int) -> None:
+        """Counts only calls whose body started: no refusal, and no result of a read-back."""
+        __tracebackhide__ = True
+        ends = [object_at(call.end, "payload") for call in self.calls(name)]
+        count = sum(
+            end.get("effect_state") != "not_dispatched" and end.get("result_origin") != "read_back"
+            for end in ends
+        )
+        if count != times:
+            raise AssertionError(f"the body of {name} ran {count} time(s)")
 
     def assert_not_called(self, name: str) -> None:
         __tracebackhide__ = True

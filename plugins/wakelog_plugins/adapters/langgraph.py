@@ -24,13 +24,14 @@ from langgraph.types import Command
 import wakelog
 from wakelog.plugin import Gates, Invocation, RunOptions, ToolFailed, Tools, isolated
 
+_SIGNALS: Any = {GraphInterrupt: "paused", ParentCommand: "returned"}
 _gates: Gates | None = None
 
 
 def attach(tools: Tools | None = None, **options: Unpack[RunOptions]) -> Callable[[], None]:
     """A later call replaces the options. Returns a function that detaches."""
     global _gates
-    _gates = Gates(tools, {GraphInterrupt: "paused", ParentCommand: "returned"}, options)
+    _gates = Gates(tools, _SIGNALS, options, parser="_to_args_and_kwargs")
     _install()
     return _detach
 
@@ -68,7 +69,11 @@ def _stream(
 ) -> Iterator[Any]:
     key = _thread_of(graph, config)
     with Invocation(gates, graph.name, key if _continues(input) else None) as invocation:
-        yield from original(input, config, **more)
+        try:
+            yield from original(input, config, **more)
+        except GeneratorExit:  # A consumer may well stop at the chunk that tells of an interrupt.
+            if not (key and graph.get_state({"configurable": key[1]}).interrupts):
+                raise
         if key and graph.get_state({"configurable": key[1]}).next:
             invocation.pause(key)
 
@@ -78,9 +83,13 @@ async def _astream(
 ) -> AsyncIterator[Any]:
     key = _thread_of(graph, config)
     async with Invocation(gates, graph.name, key if _continues(input) else None) as invocation:
-        async with aclosing(original(input, config, **more)) as chunks:
-            async for chunk in chunks:
-                yield chunk
+        try:
+            async with aclosing(original(input, config, **more)) as chunks:
+                async for chunk in chunks:
+                    yield chunk
+        except GeneratorExit:
+            if not (key and (await graph.aget_state({"configurable": key[1]})).interrupts):
+                raise
         if key and (await graph.aget_state({"configurable": key[1]})).next:
             invocation.pause(key)
 

@@ -16,7 +16,7 @@ class Wakelog:
 
     def __init__(self, tools: Tools | None = None, **options: Unpack[RunOptions]) -> None:
         self._gates, self._options = Gates(tools, {}, options), options
-        self.function_of: Callable[[str], object] = lambda name: None
+        self.tool_of: Callable[[str], Any] = lambda name: None
 
     async def __call__(self, ctx: Any, call_next: Any) -> Any:
         if ctx.method != "tools/call":
@@ -24,10 +24,14 @@ class Wakelog:
         parameters = ctx.params or {}
         name, arguments = str(parameters.get("name")), parameters.get("arguments") or {}
 
+        tool = self.tool_of(name)
+
         async def body() -> Any:
+            is_refused = tool and self._gates.guards(name) and not _takes(tool, arguments)
             result = await call_next(ctx)
             if _field(result, "isError", "is_error"):
-                raise ToolFailed(result)
+                is_refused = is_refused and "validation error" in str(result)
+                raise ToolFailed(result, started=not is_refused)
             if _field(result, "resultType", "result_type") == "input_required":
                 raise ToolWaits(result)
             return result
@@ -36,7 +40,7 @@ class Wakelog:
         is_in_run = running_target() and not self._gates.terms.governs
         async with nullcontext() if is_in_run else wakelog.run(name, **self._options):
             result, was_read_back = await self._gates.call_async(
-                name, named, body, self.function_of(name)
+                name, named, body, getattr(tool, "fn", None)
             )
         return _as_result(result) if was_read_back else result
 
@@ -45,8 +49,17 @@ def attach(
     server: MCPServer[Any], tools: Tools | None = None, **options: Unpack[RunOptions]
 ) -> None:
     middleware = Wakelog(tools, **options)
-    middleware.function_of = lambda name: getattr(server._tool_manager.get_tool(name), "fn", None)
+    middleware.tool_of = server._tool_manager.get_tool
     server.middleware.append(middleware)
+
+
+def _takes(tool: Any, arguments: Any) -> bool:
+    """Asked beforehand, since the server answers a refusal as it does any failure."""
+    try:
+        tool.fn_metadata.validate_arguments(arguments)
+    except Exception as error:
+        return not isinstance(error, pydantic_core.ValidationError)
+    return True
 
 
 def _field(result: Any, on_the_wire: str, in_python: str) -> Any:

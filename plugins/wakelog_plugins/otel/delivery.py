@@ -16,6 +16,7 @@ from wakelog_plugins.otel.spans import Span
 BATCH_BYTES = 1024 * 1024
 _SMALLEST_BATCH_BYTES = 16 * 1024
 _MAX_REFUSED_IN_A_ROW = 16
+_SECOND_CHANCES_SECONDS = (0.2, 1.0)
 _MAX_EXPLANATION = 200
 _FIRST_WAIT_SECONDS, _LONGEST_WAIT_SECONDS = 0.2, 30.0
 
@@ -40,7 +41,7 @@ class Delivery:
         self._transport = _transport(destination)
         self._credentials = destination.credentials
         self._request_bytes = BATCH_BYTES
-        self._longest_taken: Sequence[Span] = ()
+        self._last_taken: Sequence[Span] = ()
         self.delivered = self.rejected = 0
         self.failing = False
 
@@ -53,10 +54,12 @@ class Delivery:
         refused = self._refused_of(
             [spans[n * len(spans) // count : (n + 1) * len(spans) // count] for n in range(count)]
         )
-        if refused:  # Perhaps for a passing cause, such as a rate limit.
-            self._stop.wait(_FIRST_WAIT_SECONDS)
+        for wait in _SECOND_CHANCES_SECONDS:  # The cause may pass, as a rate limit does.
+            if refused and not self._stop.wait(wait):
+                refused = [span for span in refused if self._refusal_of(span)]
         for span in refused:
-            self._send_again(span)
+            if reply := self._refusal_of(span):
+                self._give_up(span, reply)
 
     def _refused_of(self, parts: list[Sequence[Span]]) -> list[Span]:
         """Halves each part that is refused, down to single spans."""
@@ -79,23 +82,25 @@ class Delivery:
             raise Undelivered(f"{self._name} takes no span: {why}")
         return refused
 
-    def _send_again(self, span: Span) -> None:
-        if isinstance(reply := self._answered([span]), Acknowledged):
-            return self._count([span], reply)
-        if reply.too_large and len(request_bytes([span])) < len(request_bytes(self._longest_taken)):
-            raise Undelivered(f"{self._name}: {self._told(reply)}")  # Size is not the cause.
+    def _refusal_of(self, span: Span) -> Refused | None:
+        if isinstance(reply := self._answered([span]), Refused):
+            return reply
+        self._count([span], reply)
+        return None
+
+    def _give_up(self, span: Span, reply: Refused) -> None:
+        why, largest = self._told(reply), max(self._last_taken, key=size_of)
+        if reply.too_large and len(request_bytes([span])) <= len(request_bytes([largest])):
+            raise Undelivered(f"{self._name}: {why}")  # Size is not the cause.
         self.rejected += 1
         place = f"span {span.span_id.hex()} of trace {span.trace_id.hex()}"
-        _log.warning(
-            "%s will not take %s (%s); it is left out", self._name, place, self._told(reply)
-        )
-        return None
+        _log.warning("%s will not take %s (%s); it is left out", self._name, place, why)
 
     def _count(self, spans: Sequence[Span], reply: Acknowledged) -> None:
         rejected = min(max(reply.rejected, 0), len(spans))
         self.delivered += len(spans) - rejected
         self.rejected += rejected
-        self._longest_taken = max(self._longest_taken, spans, key=len)
+        self._last_taken = spans
         if rejected:
             _log.warning(
                 "%s rejected %d of %d spans, for good%s",

@@ -1,5 +1,6 @@
 """Recording over HTTP: open a run, append batches, close it. Each request may be repeated."""
 
+import re
 import threading
 import time
 from dataclasses import dataclass, field
@@ -134,10 +135,18 @@ async def _body(request: Request, kind: type[T]) -> T:
     except RecursionError:
         raise Refused(400, "BodyTooDeep", f"a body is limited to {MAX_DEPTH} levels") from None
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        place = str(error).rpartition(" - at ")[2] if " - at " in str(error) else "its top"
-        raise Refused(
-            400, "BodyInvalid", f"the body is not what this route takes, at {place}"
-        ) from None
+        raise Refused(400, "BodyInvalid", f"the body {_fault_of(error)}") from None
+
+
+def _fault_of(error: Exception) -> str:
+    """msgspec's own message may quote a value."""
+    if not isinstance(error, msgspec.ValidationError):
+        return "is not JSON in UTF-8"
+    problem, _, place = str(error).partition(" - at ")
+    known = re.match(
+        r"Expected `[\w| ]+`|Object \w+ (?:required|unknown) field `\w{1,20}`", problem
+    )
+    return f"is wrong at {place or 'its top'}" + (f": {known[0]}" if known else "")
 
 
 def _check_depth(value: Any) -> None:

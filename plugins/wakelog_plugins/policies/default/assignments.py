@@ -69,7 +69,7 @@ _NO_VALUE = any_of(r"""
     a an the no not is was yes required optional missing invalid expired valid incorrect wrong
     unknown empty unset set denied granted failed refused approved pending ok str string int bytes
     bearer basic signature (?:self|os|process|settings|config|args|request)\.[A-Za-z_.]+[(\[]?
-    (?:[a-z_]{2,20}\.){1,5}[a-z_]{0,30}(?:token|secret|password|key) \$?\{\{ id=\w+(?:,.*)?
+    \$\{\{ id=[a-z_]+,.*
     [A-Za-z_.]{3,40}\((?:[a-z_.]{0,30}(?:[,)=].*)?|\\*["'].*) \$\([a-z].*
 """)
 _NAME_END = re.compile(rb"[\w-]{0,40}")
@@ -123,7 +123,9 @@ def _value_of(name: str, kind: Kind | None, text: bytes, start: int, end: int) -
     if in_path:
         return None
     mention = _regex(_MENTIONS).match(text, end)
-    return (mention and _mentioned(kind, text, mention.end())) or prose.nearby(kind, text, end)
+    return (mention and _mentioned(kind, text, mention.end())) or prose.nearby(
+        name, kind, text, end
+    )
 
 
 def _assigned(name: str, kind: Kind | None, text: bytes, position: int) -> Found | None:
@@ -138,7 +140,7 @@ def _assigned(name: str, kind: Kind | None, text: bytes, position: int) -> Found
     if match.lastgroup in ("bare", "words"):
         is_folder = name in ("PWD", "OLDPWD") and value.startswith(b"/")
         is_count = name.lower().endswith("token") and len(value) < 8 and value.isdigit()
-        is_passed_on = "." in name and name.rpartition(".")[2].encode() == value  # self.key = key
+        is_passed_on = text[position - 3 : position] == b" = " and _is_same_name(name, value)
         if (
             is_folder
             or is_count
@@ -150,10 +152,20 @@ def _assigned(name: str, kind: Kind | None, text: bytes, position: int) -> Found
         return None
     if not is_sure and b" " in value and kind is not Kind.PERSONAL:
         return None
-    if name.lower() in ("pass", "clave") and _MIXED.fullmatch(value):
+    may_be_chosen = name.lower() == "pass" or (keys.is_ambiguous(name) and not value.isdigit())
+    if kind is Kind.SUSPECT and may_be_chosen and _MIXED.fullmatch(value):
         kind = Kind.PASSWORD
     rule = keys.rule_for(kind, value)
     return (start, end, rule) if rule else None
+
+
+def _is_same_name(name: str, value: bytes) -> bool:
+    """As in `self.api_key = api_key` and `client_secret = var.oidc_client_secret`."""
+    is_qualified = name.startswith(("self.", "this.")) or b"." in value
+    last = name.rpartition(".")[2].encode()
+    return (
+        is_qualified and value.endswith(last) and re.fullmatch(rb"[A-Za-z_.]+", value) is not None
+    )
 
 
 def _mentioned(kind: Kind | None, text: bytes, position: int) -> Found | None:

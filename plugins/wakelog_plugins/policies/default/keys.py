@@ -39,11 +39,11 @@ _SECRETS = any_of(rf"""
 """)
 _SUSPECTS = any_of(rf"""
     keys? auth signature seed licen[cs]e sess(?:ion)?_?id (?:\b|_)(?:pass|pat|sig|sid|session|hmac)
-    {languages.KEYS}
+    {languages.AMBIGUOUS}
 """)
 _PERSONAL = any_of(rf"""
-    phone (?:\b|_)(?:t[eé]l|fax|mob|mobile|cell|ssn|dob|cpf|nino|iban|dni|nif|nie|bsn|sin|tfn|nhs)
-    msisdn passport social_?security {languages.PERSONAL}
+    phone (?:\b|_)(?:t[eé]l|fax|mob|mobile|ssn|dob|cpf|nino|iban|dni|nif|bsn|tfn)
+    msisdn passport social_?security nhs_?(?:number|no) {languages.PERSONAL}
     (?:national|tax)_?id drivers?_?licen[cs]e birth_?(?:date|day) date_?of_?birth
     (?:card|account|routing|mobile|cell|contact)_?(?:number|num|no) credit_?card
 """)
@@ -54,7 +54,7 @@ _ABOUT_A_SECRET = any_of("""
 """)
 _IDS = any_of(r"""
     (?:\b|_)(?:ids?|uu?id|guid|sha|etag|ref) digest checksum fingerprint integrity cursor
-    (?<!password_)hash (?:\b|_)md traceparent pseudonym public_?key
+    (?<!password_)hash content_md traceparent pseudonym public_?key
     (?:idempotency|cache|partition|sort|object|dedupe?|routing|foreign|row|trace)_?key
     (?:\bs|blob|file|issue|project|message|redis|lock|shard|map|translation)_key
     (?:page|next|continuation|pagination|sync|cancel|cancellation|idempotency)_?token
@@ -82,11 +82,11 @@ WORDS = "(?i:{})".format(
     auth(?:orization)? cookies? bearer keys? signature sess(?:ion)?(?:.?id)? hmac
     pin mdp otp cvv cvc psk pat sig sid pepper assertion saml.?response seed licen[cs]e
     (?:access|unlock|authorization|auth|activation|reset|one.time|login|sms|2fa|device).?codes?
-    code.?verifier [cx]srf \b(?:tél|mob|cell|dni|nif|nie|bsn|sin|tfn|nhs)
-    {languages.PASSWORDS} {languages.SECRETS} {languages.KEYS} {languages.PERSONAL}
+    code.?verifier [cx]srf \b(?:tél|mob|dni|nif|bsn|tfn)
+    {languages.PASSWORDS} {languages.SECRETS} {languages.AMBIGUOUS} {languages.PERSONAL}
     (?:phone|tel|fax|mobile|ssn|passport|licen[cs]e|security)(?:.?(?:number|num|no))?
     dob cpf nino iban msisdn (?:national|tax).?id birth(?:.?(?:date|day))?
-    (?:card|account|routing|cell|contact).?(?:number|num|no) credit.?card
+    (?:card|account|routing|cell|contact|nhs).?(?:number|num|no) credit.?card
     """)
 )
 # The word ends there. `input_tokens` and the like are too common to stop at.
@@ -96,6 +96,19 @@ GATE = Gate([HINT])
 _MARKS = "\u0900-\u0e7f"  # In these scripts, vowels are not letters to Python.
 _NAME = re.compile(rf"[\w{_MARKS} .:/$@\[\]-]+")
 _BOUNDARY = re.compile(rf"(?:[^\w{_MARKS}]|[\d_])+|(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
+
+
+def is_ambiguous(name: str) -> bool:
+    """Whether this name of the kind SUSPECT may also be that of a password."""
+    return re.search(rf"^pass$|{any_of(languages.AMBIGUOUS)}$", name.lower()) is not None
+
+
+def kind_of_column(heading: str) -> Kind | None:
+    """A column of tokens or cookies may be a linguist's or a baker's, and one of keys is common."""
+    kind = kind_of(heading)
+    if kind is Kind.SUSPECT:
+        return None
+    return Kind.SUSPECT if heading.lower() in ("token", "cookie", "secret") else kind
 
 
 def kind_of(name: str) -> Kind | None:

@@ -149,10 +149,10 @@ class _Walk:
     def _items(self, items: list[Any], path: Path, name: str) -> list[Any]:
         """A list may be a name and its value, a table with headings, or a command's arguments."""
         names = [name] * len(items)
-        if self._is_a_pair(items) and not name:
+        if self._is_a_pair(items) and not name and path[-1] != "columns":
             names[1] = items[0]
         scrubbed = [self._value(item, (*path, n), names[n]) for n, item in enumerate(items)]
-        if len(items) > 1 and isinstance(items[0], list) and not self._is_a_pair(items[0]):
+        if len(items) > 1 and self._heads_a_table(items[0]):
             self._scrub_columns(items[0], scrubbed, path, first=1)
         elif len(items) > 1 and isinstance(items[0], str):
             self._scrub_options(scrubbed, path)
@@ -162,11 +162,19 @@ class _Walk:
         return len(items) == 2 and self._is_telling(items[0])
 
     def _scrub_columns(self, names: list[Any], rows: list[Any], path: Path, first: int = 0) -> None:
-        headings = {n: name for n, name in enumerate(names) if self._is_telling(name)}
-        for number, row in enumerate(rows if headings else ()):
-            if number >= first and isinstance(row, list) and len(row) == len(names):
-                for column, name in headings.items():
+        telling = {n: name for n, name in enumerate(names) if self._is_telling(name)}
+        for column, name in telling.items():
+            if keys.kind_of_column(name) is Kind.SUSPECT:
+                name = "key"  # Which is that kind.
+            for number, row in enumerate(rows):
+                if number >= first and isinstance(row, list) and len(row) == len(names):
                     row[column] = self._value(row[column], (*path, number, column), name)
+
+    def _heads_a_table(self, row: Any) -> bool:
+        """Two names may as well be a pair, such as `["grant_type", "refresh_token"]`."""
+        if not isinstance(row, list) or len(row) < 2 or self._is_a_pair(row):
+            return False
+        return len(row) > 2 or (self._is_telling(row[1]) and self._kind(row[1]) is not Kind.SECRET)
 
     def _scrub_options(self, arguments: list[Any], path: Path) -> None:
         """An option, and what follows one, is read as part of a command line."""

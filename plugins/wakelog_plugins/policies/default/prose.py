@@ -15,6 +15,7 @@ _WORD = re.compile(rb"(?:[!#-&*-+\--9=?-Z^-z~]|[,;](?=\w*[A-Za-z]\w*\d))+")
 _NUMBER = re.compile(
     rb"[^\d\n\t\"|<{}\0,;&]{0,24}?(?<![\w%-])([+(]?\d(?:[()./ +-]{0,2}\d){6,19}\w?)\b(?!%)"
 )
+_LABEL_WORDS = re.compile("(?i)number|nummer|n(?:u|ú)m(?:e|é)ro|lautet|号码|番号|번호".encode())
 _DATE = re.compile(rb"\d{4}-\d\d-\d\d|\d\d?[./]\d\d?[./]\d{4}|\d+\.\d+$")
 _CHOSEN = re.compile(
     rb"(?=.*[a-z])(?=.*\d)(?=.*[A-Z!#$%&*@^~])(?!(?i:argon|oauth|pbkdf|sha|base|aes|win|ed2))"
@@ -29,12 +30,13 @@ _OTHERWISE = re.compile(
 )
 
 
-def nearby(kind: Kind | None, text: bytes, position: int) -> Found | None:
+def nearby(name: str, kind: Kind | None, text: bytes, position: int) -> Found | None:
     """`position` is the end of the name."""
     if kind is Kind.PERSONAL:
         number = _NUMBER.match(text, position, position + _REACH_BYTES)
-        is_one = number and not _DATE.match(number[1])
+        is_one = number and not _DATE.match(number[1]) and _is_labelled(number, position)
         return (*number.span(1), "personal_number") if number and is_one else None
+    kind = Kind.PASSWORD if kind is Kind.SUSPECT and keys.is_ambiguous(name) else kind
     clause = _CLAUSE.match(text, position, position + _REACH_BYTES)
     previous = b""
     for word in _WORD.finditer(text, position, clause.end() if clause else position):
@@ -43,6 +45,13 @@ def nearby(kind: Kind | None, text: bytes, position: int) -> Found | None:
             return word.start(), word.start() + len(value), "secret"
         previous = value
     return None
+
+
+def _is_labelled(number: re.Match[bytes], position: int) -> bool:
+    """A plain number that follows whole words is more often a price or a count."""
+    between = _LABEL_WORDS.sub(b"", number.string[position : number.start(1)])
+    is_near = len(between) <= 9 and not re.search(rb"[A-Za-z]{4}", between)
+    return is_near or number[1].startswith((b"0", b"+", b"("))
 
 
 def _fits(kind: Kind | None, value: bytes, previous: bytes) -> bool:

@@ -7,11 +7,13 @@ from wakelog_plugins.policies.default import keys
 from wakelog_plugins.policies.default.keys import Kind
 from wakelog_plugins.policies.default.rule import Found, Rule
 
-_HEADING = rb""" *"?[\w\x80-\xff.-]{1,30}(?: [\w\x80-\xff.-]{1,30}){0,2}"? *"""
+_HEADING = rb"""\"?[\w\x80-\xff.-]{1,30}(?: [\w\x80-\xff.-]{1,30}){0,2}\"?"""
+# Only Markdown pads its cells. A space after a comma is prose, or code.
 _HEADINGS = re.compile(
-    rb"^[ |]{0,9}%b([,;\t|])%b(?:\1%b){0,99}\|?\r?\n" % (_HEADING, _HEADING, _HEADING), re.MULTILINE
+    rb"(?m)^(?:%b([,;\t])%b(?:\1%b){0,99}|[ |]{0,9}%b(?: *\| *%b){1,99}[ |]*)\r?\n"
+    % ((_HEADING,) * 5)
 )
-_TELLING = (Kind.PASSWORD, Kind.SECRET, Kind.PERSONAL)
+_TELLING = (Kind.PASSWORD, Kind.SECRET, Kind.SUSPECT, Kind.PERSONAL)
 _INSERT = re.compile(rb"""\(([\w\s,"`]{1,2000})\)\s*(?i:values)""")
 _VALUES = re.compile(rb"""[\s,]{0,40}\(((?:'[^']*+'|\([^()']*+\)|[^'()])*+)\)""")
 _PADDING = b" \"'`\r\n"
@@ -25,12 +27,12 @@ def _find(text: bytes) -> Iterator[Found]:
             position = row.end()
     position = 0 if b"\n" in text else len(text)
     while table := _HEADINGS.search(text, position):
-        position, delimiter = table.end(), table[1]
+        position, delimiter = table.end(), table[1] or b"|"
         kinds = _kinds(table[0][:-1], delimiter)
         while position < len(text) and any(kind in _TELLING for kind in kinds):
             end = text.find(b"\n", position) + 1 or len(text) + 1
             cells = list(_cells(text, position, end - 1, delimiter))
-            if len(cells) != len(kinds):
+            if len(cells) < 2:
                 break
             yield from _in_row(kinds, cells)
             position = end
@@ -38,7 +40,7 @@ def _find(text: bytes) -> Iterator[Found]:
 
 def _kinds(headings: bytes, delimiter: bytes) -> list[Kind | None]:
     names = (name.strip(_PADDING) for name in headings.split(delimiter))
-    return [keys.kind_of(name.decode(errors="ignore")) for name in names]
+    return [keys.kind_of_column(name.decode(errors="ignore")) for name in names]
 
 
 def _in_row(kinds: list[Kind | None], cells: list[tuple[int, bytes]]) -> Iterator[Found]:

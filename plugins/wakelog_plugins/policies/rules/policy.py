@@ -20,6 +20,7 @@ _STRUCTURE = frozenset(
     {"parameters", "evidence", "binding", "value_ref", "value_type", "condition_ref"}
 )
 _MARKER = re.compile(REDACTED.pattern.encode())
+_MAX_PASSES = 4
 _MAX_DEPTH = 100  # Counting the levels of JSON inside strings.
 
 
@@ -119,9 +120,17 @@ class RulesPolicy:
         return any(rule.regex.fullmatch(_encoded(text)) for rule in keeping)
 
     def _text(self, text: str, pseudonym: Pseudonym) -> Any:
-        """Pieces alternate between open text and what is settled: markers and kept matches."""
+        """A marker gives its neighbours new boundaries, so this goes on until all is still."""
         if not self._patterns or is_redacted(text):
             return text
+        for _ in range(_MAX_PASSES):
+            if (scrubbed := self._one_pass(text, pseudonym)) is DROPPED or scrubbed == text:
+                return scrubbed
+            text = scrubbed
+        return redacted("matches")
+
+    def _one_pass(self, text: str, pseudonym: Pseudonym) -> Any:
+        """Pieces alternate between open text and what is settled: markers and kept matches."""
         data = _encoded(text)
         pieces = _split(data, ((*match.span(), None) for match in _MARKER.finditer(data)))
         for rule in self._patterns:
