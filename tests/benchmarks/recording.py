@@ -7,6 +7,7 @@ import os
 import statistics
 import tempfile
 import time
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import wakelog
@@ -123,6 +124,15 @@ def microseconds(work, count):
     return (time.perf_counter() - started) / count * 1e6
 
 
+def peak_mib(work, count):
+    """Of Python's own allocations, in a round that is not timed."""
+    tracemalloc.start()
+    work(count)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    return peak / 2**20
+
+
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         os.environ["WAKELOG_STORE"] = f"{folder}/journal.sqlite"
@@ -131,4 +141,5 @@ if __name__ == "__main__":
                 (microseconds(work, count), microseconds(other, count)) for _ in range(ROUNDS)
             ]
             ours, theirs = map(statistics.median, zip(*rounds, strict=True))
-            print(f"{name}: {ours:,.2f} us; {other_name}: {theirs:,.2f} us", flush=True)
+            own = f"{ours:,.2f} us, {peak_mib(work, count):.1f} MiB"
+            print(f"{name}: {own}; {other_name}: {theirs:,.2f} us", flush=True)
