@@ -1,14 +1,16 @@
 """The one fold from events to calls. It streams: only the calls that are open are held."""
 
-from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Literal, TypeAlias
+
+import msgspec
 
 from wakelog.model.jsontext import JsonObject
 from wakelog.model.trace import State, state_after
 
 Outcome: TypeAlias = Literal["open", "returned", "abandoned", "paused", "failed", "cancelled"]
 
+_NONE: JsonObject = {}
 _MODEL_START = "agent_decision_provider_call_attempted"
 _MODEL_ENDS = ("agent_decision_provider_returned", "agent_decision_provider_retry_scheduled")
 _ENDS = frozenset(
@@ -16,8 +18,7 @@ _ENDS = frozenset(
 ).union(_MODEL_ENDS)
 
 
-@dataclass(eq=False, slots=True)
-class CallNode:
+class CallNode(msgspec.Struct, eq=False):
     """A call, a model call or a parallel branch. Its id is that of its first event.
 
     The root stands for the segment itself.
@@ -33,7 +34,7 @@ class CallNode:
     @property
     def offset_us(self) -> int:
         """How long after the millisecond of its `observed_at` it started."""
-        offset = self.start.get("payload", {}).get("offset_us")
+        offset = self.start.get("payload", _NONE).get("offset_us")
         return offset if type(offset) is int and 0 <= offset < 1000 else 0
 
     @property
@@ -41,7 +42,7 @@ class CallNode:
         """None while the call is open, and in a trace without times."""
         if self.end is None:
             return None
-        if type(exact := self.end.get("payload", {}).get("duration_us")) is int:
+        if type(exact := self.end.get("payload", _NONE).get("duration_us")) is int:
             return max(exact, 0)
         if "observed_at" not in self.start or "observed_at" not in self.end:
             return None
@@ -65,7 +66,7 @@ class CallFold:
 
     def add(self, event: JsonObject) -> CallNode:
         """The call that the event starts (`node.start is event`), ends (`node.end`) or is in."""
-        kind, payload = event["kind"], event.get("payload", {})
+        kind, payload = event["kind"], event.get("payload", _NONE)
         if self._root is None:
             self._root = self._open(event, None, self._entry_ref)
         root = self._root
@@ -104,9 +105,9 @@ class CallFold:
 
     def _owner_id(self, event: JsonObject, root: CallNode) -> str:
         """The id of the call that the event happened in, which may have ended already."""
-        context = event.get("payload", {}).get("trace_context")
+        context = event.get("payload", _NONE).get("trace_context")
         if context is None:
-            owner = self._innermost(event.get("air_ref", {}).get("owner_ref"))
+            owner = self._innermost(event.get("air_ref", _NONE).get("owner_ref"))
             return (owner or next(reversed(self.open.values()), root)).id
         span_id = context["span_id"]
         call_id: str | None = context.get("call_event_id")
@@ -120,9 +121,9 @@ class CallFold:
 
     def _open_uncalled(self, event: JsonObject, root: CallNode) -> CallNode | None:
         """What an agent selects, and a parallel branch, has a scope but no `call_started`."""
-        context = event.get("payload", {}).get("trace_context")
+        context = event.get("payload", _NONE).get("trace_context")
         if context is None:
-            target_ref = event.get("air_ref", {}).get("owner_ref")
+            target_ref = event.get("air_ref", _NONE).get("owner_ref")
             if next(reversed(self.open.values()), root).target_ref == target_ref:
                 return None
         else:
@@ -150,7 +151,7 @@ class CallFold:
     def _model_call_of(self, agent_ref: Any) -> CallNode | None:
         """Touba's model calls have no link. Those that have a `target_ref` always do."""
         for node in reversed(self.open.values()):
-            start = node.start.get("payload", {})
+            start = node.start.get("payload", _NONE)
             is_unlinked = node.start["kind"] == _MODEL_START and "target_ref" not in start
             if is_unlinked and agent_ref in (None, start.get("agent_ref")):
                 return node

@@ -152,8 +152,8 @@ def _assigned(name: str, kind: Kind | None, text: bytes, position: int) -> Found
         return None
     if not is_sure and b" " in value and kind is not Kind.PERSONAL:
         return None
-    may_be_chosen = name.lower() == "pass" or (keys.is_ambiguous(name) and not value.isdigit())
-    if kind is Kind.SUSPECT and may_be_chosen and _MIXED.fullmatch(value):
+    is_ambiguous = kind is Kind.SUSPECT and keys.is_ambiguous(name)
+    if is_ambiguous and _MIXED.fullmatch(value) and (name.lower() == "pass" or not value.isdigit()):
         kind = Kind.PASSWORD
     rule = keys.rule_for(kind, value)
     return (start, end, rule) if rule else None

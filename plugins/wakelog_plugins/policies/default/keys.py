@@ -93,6 +93,7 @@ WORDS = "(?i:{})".format(
 HINT = WORDS.replace("tokens?", "token|(?:api|access|auth|refresh).?tokens") + "(?:[^a-z]|$)"
 GATE = Gate([HINT])
 
+_AMBIGUOUS = rf"^pass$|{any_of(languages.AMBIGUOUS)}$"
 _MARKS = "\u0900-\u0e7f"  # In these scripts, vowels are not letters to Python.
 _NAME = re.compile(rf"[\w{_MARKS} .:/$@\[\]-]+")
 _BOUNDARY = re.compile(rf"(?:[^\w{_MARKS}]|[\d_])+|(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
@@ -100,7 +101,7 @@ _BOUNDARY = re.compile(rf"(?:[^\w{_MARKS}]|[\d_])+|(?<=[a-z])(?=[A-Z])|(?<=[A-Z]
 
 def is_ambiguous(name: str) -> bool:
     """Whether this name of the kind SUSPECT may also be that of a password."""
-    return re.search(rf"^pass$|{any_of(languages.AMBIGUOUS)}$", name.lower()) is not None
+    return re.search(_AMBIGUOUS, name.lower()) is not None
 
 
 def kind_of_column(heading: str) -> Kind | None:

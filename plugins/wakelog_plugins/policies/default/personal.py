@@ -124,7 +124,7 @@ SHAPES = (
         "iban",
         r"\b(?:[A-Z]{2}\d\d(?:[ +-]?[A-Z0-9]{4}){2,7}(?:[ +-]?[A-Z0-9]{1,3})?"
         r"|[a-z]{2}\d\d(?: ?[a-z]{4})?(?:\d{10,26}|(?: \d{4}){2,7}(?: \d{1,3})?))\b",
-        r"\b(?:[A-Z]{2}\d\d[ +-]?[A-Z0-9]{4}|[a-z]{2}\d\d(?: ?[a-z]{4})? ?\d{4})",
+        r"\b(?:[A-Z]{2}\d\d[ +-]?[A-Z0-9]{4}|[a-z]{2}\d\d(?: ?[a-z]{4})?(?:\d{9}| \d{4}))",
         _is_iban,
     ),
     pattern(
@@ -142,7 +142,7 @@ SHAPES = (
         _is_phone,
     ),
     _shape("phone", r"(?:\b1[ .-])?(?:\([2-9]\d\d\)[ +]?|\b[2-9]\d\d[.-])[2-9]\d\d[ .-]\d{4}\b"),
-    pattern("phone", _TRUNK, _TRUNK, _is_national_phone),
+    pattern("phone", _TRUNK, rf"(?:^|[^-]){_TRUNK}", _is_national_phone),
     _shape("phone", r"\(\d\d\) ?9?\d{4}-\d{4}\b|\b8 ?\(9\d\d\) ?\d{3}-\d\d-\d\d\b"),
     _shape("phone", r"\b[2-9]\d\d [2-9]\d\d \d{4}\b|\b00[1-9]\d{0,2} \d{1,4}(?: \d{2,9}){1,4}\b"),
     pattern("phone", r"wa\.me/(\d{9,15})", r"wa\.me/"),
