@@ -1,7 +1,7 @@
 """Spans as an OTLP request in protobuf. Messages are filled in place, which is faster."""
 
 import functools
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import Any
 
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
@@ -10,8 +10,16 @@ from opentelemetry.proto.trace.v1 import trace_pb2
 from wakelog_plugins.otel.otlp_json import SCOPE
 from wakelog_plugins.otel.spans import Attributes, Shape, Span
 
+_SPANS_AT_ONCE = 256
 
-def request_bytes(spans: Iterable[Span]) -> bytes:
+
+def request_bytes(spans: Sequence[Span]) -> bytes:
+    """Protobuf messages merge when joined. Small ones reuse their memory, and large ones do not."""
+    starts = range(0, len(spans), _SPANS_AT_ONCE)
+    return b"".join([_encoded(spans[start : start + _SPANS_AT_ONCE]) for start in starts])
+
+
+def _encoded(spans: Sequence[Span]) -> bytes:
     request, resource, add = ExportTraceServiceRequest(), None, None
     for span in spans:
         if add is None or span.resource != resource:
