@@ -4,6 +4,7 @@ import asyncio
 import gc
 import signal
 from collections import Counter
+from contextlib import suppress
 
 import pytest
 from opentelemetry.sdk.trace import TracerProvider
@@ -282,7 +283,19 @@ def test_the_example_runs(name, recorded):
     recorded.assert_called("refund", times=1)
 
 
-@pytest.mark.parametrize("framework", [*frameworks.WITH_AGENTS, frameworks.McpServer])
+@every
+def test_an_adapter_that_names_another_journal_than_the_run_around_it_runs_nothing(framework):
+    ran = []
+
+    def pay(text: str) -> str:
+        return ran.append(text)
+
+    with wakelog.run(), suppress(wakelog.SettingsError):
+        drive(framework, [pay], [[("pay", "a")]], {"store": "other.sqlite"})
+    assert not ran
+
+
+@with_agents
 def test_arguments_that_the_framework_refuses_leave_no_effect_in_doubt(framework, recorded):
     def pay(text: int) -> str:
         return "paid"

@@ -132,10 +132,10 @@ def test_a_small_span_is_never_given_up_as_too_large(collector):
 def test_a_limit_on_each_span_costs_only_the_span_that_is_over_it(collector):
     def answer(_, body):
         spans = spans_in(service.ExportTraceServiceRequest.FromString(body))
-        return (413, {}, b"") if any(span.ByteSize() > 1500 for span in spans) else None
+        return (413, {}, b"") if any(span.ByteSize() > 3000 for span in spans) else None
 
     with wakelog.run(), wakelog.run("larger"):
-        for _ in range(20):
+        for _ in range(60):
             wakelog.emit("memory_access_refused", memory_ref="m")
     ids, collector.answer = record(20), answer
     assert "1 rejected" in cli("ship", status=1).stderr

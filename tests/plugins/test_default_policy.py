@@ -47,6 +47,8 @@ def scrubbed(value):
         ("DB_PASSWORD=correct.horse.monkey", "DB_PASSWORD=<secret>"),
         ("db.password=password", "db.password=<secret>"),
         ("a,pwd\n1,x,extra\n2,y", "a,pwd\n1,<secret>,extra\n2,<secret>"),
+        ("user, password\nbob, x", "user, password\nbob, <secret>"),
+        ([["user", "api_key"], ["jo", "x"]], [["user", "api_key"], ["jo", "<secret>"]]),
         ("/home/jane/app.py", "/home/<home_path>/app.py"),
     ],
 )

@@ -235,13 +235,18 @@ def test_neither_arguments_nor_runs_are_kept_alive():
     assert references[1]() is None
 
 
-def test_a_block_that_asks_for_another_journal_or_policy_gets_it_inside_a_run(journal_path):
-    masking = {"policies": ["rules"], "plugins": {"rules": {"unlisted": "mask"}}}
+def test_a_nested_block_cannot_lose_the_journal_or_the_policies_that_it_asks_for(journal_path):
     with wakelog.run() as outer:
-        with wakelog.run(store=journal_path) as same, wakelog.run(store="other.sqlite") as other:
-            pass
-        with wakelog.run(**masking) as masked:
-            wakelog.step(lambda: "ORD-17", capture=True)()
-    assert (same is outer, len({outer.id, other.id, masked.id})) == (True, 3)
-    assert [run.run_id for run in other.pipeline.journal.runs()] == [other.id]
-    assert payloads_of(masked, "call_completed")[0]["result"] == "[redacted:unlisted]"
+        with wakelog.run(store=journal_path, policies=["default"], observers=["console"]) as same:
+            assert same is outer
+        for options in (
+            {"store": "other.sqlite"},
+            {"policies": ["rules"]},
+            {"plugins": {"default": {"disable": ["email"]}}},
+        ):
+            with (
+                pytest.raises(wakelog.SettingsError, match="run around it"),
+                wakelog.run(**options),
+            ):
+                pytest.fail("the block ran")
+    assert outer.pipeline.journal.run(outer.id).state == "succeeded"

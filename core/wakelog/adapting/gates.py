@@ -5,6 +5,7 @@ import traceback
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
+from types import FrameType
 from typing import Any, Literal, TypeAlias
 
 from wakelog.bus.drafts import current
@@ -24,9 +25,8 @@ _gated: ContextVar[tuple[object, str, Any] | None] = ContextVar("wakelog.gated",
 class ToolFailed(Exception):
     """For a body to raise when the framework has turned its failure into this `result`."""
 
-    def __init__(self, result: Any, *, started: bool = True) -> None:
-        """`started` is False only if the user's function has certainly not run."""
-        self.result, self.started = result, started
+    def __init__(self, result: Any) -> None:
+        self.result = result
 
 
 class ToolWaits(ToolFailed):
@@ -39,16 +39,13 @@ class Gates:
     def __init__(
         self, tools: Tools | None, signals: Signals, options: RunOptions, parser: str = ""
     ) -> None:
-        """`parser` names the framework's function that checks arguments before a tool starts."""
+        """`parser` is `package:function`, which checks a tool's arguments before it starts."""
         self.signals, self.parser = signals, parser
         self.terms, self.settings = split_options(options)
         self._tools = dict(tools or {})
         self._recorded = functools.lru_cache(maxsize=1024)(self._record)
         for name in self._tools:  # A wrong option is an error now, and not a message to the model.
             self._recorded(name, True)
-
-    def guards(self, name: str) -> bool:
-        return self._tools.get(name, {}).get("idempotency_key") is not None
 
     def call(
         self, name: str, arguments: JsonObject, body: Callable[[], Any], function: object = None
@@ -130,7 +127,6 @@ class _Passage:
             yield
         except ToolFailed as failure:
             self.result = failure.result
-            self._note_start(failure.started)
             self.stand_in = Paused("") if isinstance(failure, ToolWaits) else failure
             raise self.stand_in from None
         except tuple(self._signals) as signal:
@@ -139,13 +135,9 @@ class _Passage:
                 self.stand_in = Paused("")
                 raise self.stand_in from None
         except Exception as error:
-            self._note_start(not _is_raised_in(self._parser, error))
+            if self.records and _is_raised_in(self._parser, error) and (call := current.get()):
+                call.dispatched = False  # Arguments that were refused leave no effect in doubt.
             raise
-
-    def _note_start(self, started: bool) -> None:
-        """Arguments that the framework has refused leave no effect in doubt."""
-        if not started and self.records and (call := current.get()):
-            call.dispatched = False
 
     def outcome(self) -> tuple[Any, bool]:
         if self._signal is not None:
@@ -160,11 +152,14 @@ def meaning_of(error: BaseException | None, signals: Signals) -> str | None:
 def _is_raised_in(parser: str, error: BaseException) -> bool:
     """Only if the framework's own entry called the parser, and not something that it ran."""
     frames = (frame for frame, _ in traceback.walk_tb(error.__traceback__))
-    ours = ("wakelog.", "wakelog_plugins.", "contextlib")
-    theirs = dict.fromkeys(
-        f for f in frames if not f.f_globals.get("__name__", "").startswith(ours)
-    )
-    return [frame.f_code.co_name for frame in theirs][1:2] == [parser]
+    ours = ("wakelog", "wakelog_plugins", "contextlib")
+    theirs = dict.fromkeys(frame for frame in frames if _package_of(frame) not in ours)
+    places = [f"{_package_of(frame)}:{frame.f_code.co_name}" for frame in theirs]
+    return places[1:2] == [parser]
+
+
+def _package_of(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__")).partition(".")[0]
 
 
 def _plain(**arguments: Any) -> Any:

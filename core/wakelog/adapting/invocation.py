@@ -20,7 +20,7 @@ from wakelog.recording.calls import draft_end, open_call
 from wakelog.recording.context import enclosing, inside, recording_call
 from wakelog.recording.notes import ancestry, note, who
 from wakelog.recording.pipeline import default_pipeline
-from wakelog.recording.scope import RunScope, takes_in
+from wakelog.recording.scope import RunScope
 from wakelog.recording.targets import target
 
 
@@ -73,7 +73,7 @@ class Invocation(Block["Invocation"]):
 
     def entering(self) -> Waits:
         outer, gates = enclosing(), self._gates
-        outer = outer if outer and takes_in(outer, gates.settings) else None
+        outer = outer if outer and outer.run.open and not outer.buffer.inherited else None
         above = [each.memory for each in ancestry(outer) if "invocation" in (each.memory or ())]
         if (
             outer
@@ -82,6 +82,8 @@ class Invocation(Block["Invocation"]):
         ):
             return
         self._is_outermost = not above
+        if outer and gates.settings:
+            outer.run.pipeline.check_nested(gates.settings)
         if outer is None or (self._is_outermost and gates.terms.governs):
             terms = gates.terms
             if outer is None and (
@@ -89,10 +91,7 @@ class Invocation(Block["Invocation"]):
             ):
                 terms = replace(terms, resume=run_id, accept_changed_program=True)
             self._scope = RunScope(
-                lambda: default_pipeline(gates.settings),
-                self._name,
-                terms,
-                nests_under=gates.settings,
+                lambda: default_pipeline(gates.settings), self._name, terms, {}, nests=True
             )
             yield from self._scope.entering()
         if parent := recording_call():

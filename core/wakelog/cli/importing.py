@@ -47,6 +47,8 @@ def _imported(pipeline: Pipeline, name: str, capture: bool) -> Iterator[Imported
         with Path(name).open("rb") as file:
             head = os.pread(file.fileno(), 4096, 0)
         if head.startswith(b"SQLite format 3\0"):
+            if name.startswith("/dev/fd/"):
+                raise InvalidTrace("a journal cannot come through a pipe; name its file")
             with open_journal(Path(name)) as source:
                 for record, is_new in move_in(source, pipeline.journal, pipeline.quota.check):
                     outcome: Literal["imported", "unchanged"] = (

@@ -132,7 +132,7 @@ class Attempt:
                 entries.swap(run.pipeline.store, name, None, b"1")
                 run.pipeline.known_entries.add((run.keys, name))
         elif self._has_no_context and entries.fetch(run.pipeline.store, name):
-            problem = "is called for tenants, and here outside any run; open one with tenant="
+            problem = "is called for tenants, and here outside any `with wakelog.run(tenant=...)`"
             raise ToolRefused(f"{self._guard.name} {problem}", "TenantUnknown")
 
     @contextmanager

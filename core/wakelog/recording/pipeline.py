@@ -14,6 +14,7 @@ from wakelog import settings as settings_module
 from wakelog.bus.chain import Chain
 from wakelog.bus.quota import Quota
 from wakelog.bus.writer import Writer
+from wakelog.errors import SettingsError
 from wakelog.governance.terms import TermOptions, Terms, checked
 from wakelog.journal import approvals, entries, killswitch
 from wakelog.journal.keys import Keys
@@ -70,7 +71,7 @@ class Pipeline:
 
     def run(self, name: str | None = None, **terms: Unpack[TermOptions]) -> RunScope:
         """A run of its own, even inside another."""
-        return RunScope(lambda: self, name, checked(terms, Terms), nests_under=None)
+        return RunScope(lambda: self, name, checked(terms, Terms), {}, nests=False)
 
     def approve(self, run: str, name: str | None = None, *, by: str | None = None) -> str:
         """Approve what a paused run waits for. `name` is needed only if there are several."""
@@ -96,14 +97,22 @@ class Pipeline:
             self.chain.close_observers()
             self.store.close()
 
-    def honours(self, options: Options) -> bool:
-        """Whether a block that asks for these settings gets its journal and its policies here."""
-        own, store = self.settings, options.get("store")
-        return (
-            (store is None or settings_module.store_location(store, Path()) == own.store)
-            and all(each in own.policies for each in options.get("policies") or ())
-            and all(own.plugins.get(k) == v for k, v in (options.get("plugins") or {}).items())
-        )
+    def check_nested(self, options: Options) -> None:
+        """A nested block has its run's settings. To ignore these could pay twice, or leak."""
+        from wakelog.plugin.loading import name_of
+
+        own, active, store = self.settings, self.policy_facts["policies"], options.get("store")
+        tables = {k: v for k, v in (options.get("plugins") or {}).items() if k in active}
+        if store is not None and settings_module.store_location(store, Path()) != own.store:
+            problem = "another store"
+        elif any(name_of(each) not in active for each in options.get("policies") or ()) or any(
+            own.plugins.get(name, {}) != table for name, table in tables.items()
+        ):
+            problem = "other policies"
+        else:
+            return
+        advice = "set that for the outer run, as in [tool.wakelog], or use Pipeline(...).run()"
+        raise SettingsError(f"this block asks for {problem} than the run around it has; {advice}")
 
     def program(self) -> Program:
         return this_program(self.settings.project, self.chain.sites.name)
@@ -145,14 +154,12 @@ class RunOptions(TermOptions, Options, total=False):
 
 
 def run(name: str | None = None, **options: Unpack[RunOptions]) -> RunScope:
-    """Record a block as one run. Inside another, it is a nested scope, unless its journal or its
-    policies differ.
+    """Record a block as one run. Inside another run it is a nested scope, with that run's settings.
 
     `metadata` is recorded with the start, scrubbed like any captured value.
     """
     terms, rest = split_options(options)
-    nests = rest if terms.resume is None else None
-    return RunScope(lambda: default_pipeline(rest), name, terms, nests_under=nests)
+    return RunScope(lambda: default_pipeline(rest), name, terms, rest, nests=terms.resume is None)
 
 
 def split_options(options: RunOptions) -> tuple[Terms, Options]:

@@ -18,26 +18,21 @@ if TYPE_CHECKING:
     from wakelog.recording.pipeline import Pipeline
 
 
-def takes_in(call: Call, options: settings.Options) -> bool:
-    """Whether a block with these settings can be a part of this call's run."""
-    is_open = call.run.open and not call.buffer.inherited
-    return is_open and (not options or call.run.pipeline.honours(options))
-
-
 class RunScope(Block[Run]):
     def __init__(
         self,
         pipeline: Callable[[], "Pipeline"],
         name: str | None,
         terms: Terms,
+        options: settings.Options,
         *,
-        nests_under: settings.Options | None,
+        nests: bool,
     ) -> None:
-        """It nests in a run whose pipeline honours `nests_under`; with None, in no run."""
         self._pipeline = pipeline
         self._name = name
         self._terms = terms
-        self._nests_under = nests_under
+        self._options = options
+        self._nests = nests
         self._run: Run
         self._call: Call | None = None
         self._outer: Call | Literal[False] | None = None
@@ -48,7 +43,9 @@ class RunScope(Block[Run]):
     def entering(self) -> Iterable[Barrier]:
         parent, self._outer = enclosing(), current.get()
         waits: Iterable[Barrier] = ()
-        if parent and self._nests_under is not None and takes_in(parent, self._nests_under):
+        if self._nests and parent and parent.run.open and not parent.buffer.inherited:
+            if self._options:
+                parent.run.pipeline.check_nested(self._options)
             self._run, self._call = parent.run, self._nested_call(parent)
         elif parent is IN_HOOK or settings.recording_is_off():
             self._run = Run(self._pipeline())

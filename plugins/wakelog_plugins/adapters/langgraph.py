@@ -31,7 +31,7 @@ _gates: Gates | None = None
 def attach(tools: Tools | None = None, **options: Unpack[RunOptions]) -> Callable[[], None]:
     """A later call replaces the options. Returns a function that detaches."""
     global _gates
-    _gates = Gates(tools, _SIGNALS, options, parser="_to_args_and_kwargs")
+    _gates = Gates(tools, _SIGNALS, options, parser="langchain_core:_to_args_and_kwargs")
     _install()
     return _detach
 

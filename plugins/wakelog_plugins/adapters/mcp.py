@@ -16,7 +16,7 @@ class Wakelog:
 
     def __init__(self, tools: Tools | None = None, **options: Unpack[RunOptions]) -> None:
         self._gates, self._options = Gates(tools, {}, options), options
-        self.tool_of: Callable[[str], Any] = lambda name: None
+        self.function_of: Callable[[str], object] = lambda name: None
 
     async def __call__(self, ctx: Any, call_next: Any) -> Any:
         if ctx.method != "tools/call":
@@ -24,23 +24,19 @@ class Wakelog:
         parameters = ctx.params or {}
         name, arguments = str(parameters.get("name")), parameters.get("arguments") or {}
 
-        tool = self.tool_of(name)
-
         async def body() -> Any:
-            is_refused = tool and self._gates.guards(name) and not _takes(tool, arguments)
             result = await call_next(ctx)
             if _field(result, "isError", "is_error"):
-                is_refused = is_refused and "validation error" in str(result)
-                raise ToolFailed(result, started=not is_refused)
+                raise ToolFailed(result)
             if _field(result, "resultType", "result_type") == "input_required":
                 raise ToolWaits(result)
             return result
 
         named = arguments if isinstance(arguments, dict) else {"arguments": arguments}
-        is_in_run = running_target() and not self._gates.terms.governs
+        is_in_run = running_target() and not (self._gates.terms.governs or self._gates.settings)
         async with nullcontext() if is_in_run else wakelog.run(name, **self._options):
             result, was_read_back = await self._gates.call_async(
-                name, named, body, getattr(tool, "fn", None)
+                name, named, body, self.function_of(name)
             )
         return _as_result(result) if was_read_back else result
 
@@ -49,17 +45,8 @@ def attach(
     server: MCPServer[Any], tools: Tools | None = None, **options: Unpack[RunOptions]
 ) -> None:
     middleware = Wakelog(tools, **options)
-    middleware.tool_of = server._tool_manager.get_tool
+    middleware.function_of = lambda name: getattr(server._tool_manager.get_tool(name), "fn", None)
     server.middleware.append(middleware)
-
-
-def _takes(tool: Any, arguments: Any) -> bool:
-    """Asked beforehand, since the server answers a refusal as it does any failure."""
-    try:
-        tool.fn_metadata.validate_arguments(arguments)
-    except Exception as error:
-        return not isinstance(error, pydantic_core.ValidationError)
-    return True
 
 
 def _field(result: Any, on_the_wire: str, in_python: str) -> Any:

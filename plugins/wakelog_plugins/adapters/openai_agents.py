@@ -19,7 +19,7 @@ _hooks = contextvars.ContextVar["_Hooks | None"]("wakelog.openai_agents", defaul
 
 def attach(tools: Tools | None = None, **options: Unpack[RunOptions]) -> Callable[[], None]:
     """A later call replaces the options. Returns a function that detaches."""
-    set_default_agent_runner(_Runner(Gates(tools, {}, options, parser="_prepare_arguments")))
+    set_default_agent_runner(_Runner(Gates(tools, {}, options, parser="agents:_prepare_arguments")))
     return functools.partial(set_default_agent_runner, None)
 
 

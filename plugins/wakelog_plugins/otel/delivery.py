@@ -17,6 +17,7 @@ BATCH_BYTES = 1024 * 1024
 _SMALLEST_BATCH_BYTES = 16 * 1024
 _MAX_REFUSED_IN_A_ROW = 16
 _SECOND_CHANCES_SECONDS = (0.2, 1.0)
+_SMALL_SPAN_BYTES = 2048
 _MAX_EXPLANATION = 200
 _FIRST_WAIT_SECONDS, _LONGEST_WAIT_SECONDS = 0.2, 30.0
 
@@ -41,7 +42,7 @@ class Delivery:
         self._transport = _transport(destination)
         self._credentials = destination.credentials
         self._request_bytes = BATCH_BYTES
-        self._last_taken: Sequence[Span] = ()
+        self._taken: list[Span] = []  # Of the batch in hand.
         self.delivered = self.rejected = 0
         self.failing = False
 
@@ -50,7 +51,7 @@ class Delivery:
 
     def deliver(self, spans: Sequence[Span], size: int) -> None:
         """A span is given up only if it is refused by itself, before and after others are taken."""
-        count = -(-size // self._request_bytes)
+        count, self._taken = -(-size // self._request_bytes), []
         refused = self._refused_of(
             [spans[n * len(spans) // count : (n + 1) * len(spans) // count] for n in range(count)]
         )
@@ -65,11 +66,11 @@ class Delivery:
         """Halves each part that is refused, down to single spans."""
         parts = [part for part in reversed(parts) if part]
         refused: list[Span] = []
-        in_a_row, any_taken, why = 0, False, ""
+        in_a_row, why = 0, ""
         while parts and in_a_row < _MAX_REFUSED_IN_A_ROW:
             reply = self._answered(part := parts.pop())
             if isinstance(reply, Acknowledged):
-                in_a_row, any_taken = 0, True
+                in_a_row = 0
                 self._count(part, reply)
             elif len(part) == 1:
                 in_a_row, why = in_a_row + 1, self._told(reply)
@@ -78,7 +79,7 @@ class Delivery:
                 parts += [part[len(part) // 2 :], part[: len(part) // 2]]
                 if reply.too_large:
                     self._request_bytes = max(sum(map(size_of, part)) // 2, _SMALLEST_BATCH_BYTES)
-        if refused and (parts or not any_taken):
+        if refused and (parts or not self._taken):
             raise Undelivered(f"{self._name} takes no span: {why}")
         return refused
 
@@ -89,8 +90,9 @@ class Delivery:
         return None
 
     def _give_up(self, span: Span, reply: Refused) -> None:
-        why, largest = self._told(reply), max(self._last_taken, key=size_of)
-        if reply.too_large and len(request_bytes([span])) <= len(request_bytes([largest])):
+        why, largest = self._told(reply), max(self._taken, key=size_of)
+        surely_fits = max(len(request_bytes([largest])), _SMALL_SPAN_BYTES)
+        if reply.too_large and len(request_bytes([span])) <= surely_fits:
             raise Undelivered(f"{self._name}: {why}")  # Size is not the cause.
         self.rejected += 1
         place = f"span {span.span_id.hex()} of trace {span.trace_id.hex()}"
@@ -100,7 +102,7 @@ class Delivery:
         rejected = min(max(reply.rejected, 0), len(spans))
         self.delivered += len(spans) - rejected
         self.rejected += rejected
-        self._last_taken = spans
+        self._taken += spans
         if rejected:
             _log.warning(
                 "%s rejected %d of %d spans, for good%s",

@@ -109,7 +109,7 @@ def kind_of_column(heading: str) -> Kind | None:
     kind = kind_of(heading)
     if kind is Kind.SUSPECT:
         return None
-    return Kind.SUSPECT if heading.lower() in ("token", "cookie", "secret") else kind
+    return Kind.SUSPECT if heading.lower() in ("token", "cookie") else kind
 
 
 def kind_of(name: str) -> Kind | None:

@@ -174,7 +174,9 @@ class _Walk:
         """Two names may as well be a pair, such as `["grant_type", "refresh_token"]`."""
         if not isinstance(row, list) or len(row) < 2 or self._is_a_pair(row):
             return False
-        return len(row) > 2 or (self._is_telling(row[1]) and self._kind(row[1]) is not Kind.SECRET)
+        return len(row) > 2 or not str(row[0]).lower().endswith(
+            ("type", "method", "scheme", "mode")
+        )
 
     def _scrub_options(self, arguments: list[Any], path: Path) -> None:
         """An option, and what follows one, is read as part of a command line."""

@@ -8,10 +8,10 @@ from wakelog_plugins.policies.default.keys import Kind
 from wakelog_plugins.policies.default.rule import Found, Rule
 
 _HEADING = rb"""\"?[\w\x80-\xff.-]{1,30}(?: [\w\x80-\xff.-]{1,30}){0,2}\"?"""
-# Only Markdown pads its cells. A space after a comma is prose, or code.
+# Headings with a space after their commas are single words. More would be prose, or code.
 _HEADINGS = re.compile(
-    rb"(?m)^(?:%b([,;\t])%b(?:\1%b){0,99}|[ |]{0,9}%b(?: *\| *%b){1,99}[ |]*)\r?\n"
-    % ((_HEADING,) * 5)
+    rb"(?m)^(?:%b([,;\t])%b(?:\1%b){0,99}|[ |]{0,9}%b(?: *\| *%b){1,99}[ |]*"
+    rb"|\w{1,30}(?:([,;]) \w{1,30}){1,99})\r?\n" % ((_HEADING,) * 5)
 )
 _TELLING = (Kind.PASSWORD, Kind.SECRET, Kind.SUSPECT, Kind.PERSONAL)
 _INSERT = re.compile(rb"""\(([\w\s,"`]{1,2000})\)\s*(?i:values)""")
@@ -27,7 +27,7 @@ def _find(text: bytes) -> Iterator[Found]:
             position = row.end()
     position = 0 if b"\n" in text else len(text)
     while table := _HEADINGS.search(text, position):
-        position, delimiter = table.end(), table[1] or b"|"
+        position, delimiter = table.end(), table[1] or table[2] or b"|"
         kinds = _kinds(table[0][:-1], delimiter)
         while position < len(text) and any(kind in _TELLING for kind in kinds):
             end = text.find(b"\n", position) + 1 or len(text) + 1
