@@ -1,10 +1,16 @@
 """What the author of an exporter gets wrong, and what they are told."""
 
+import contextlib
+import io
 from pathlib import Path
 
 import pytest
 
 from support import CANARY, cli, program, python
+from wakelog.plugin import hookimpl
+from wakelog.reading.exporting import Exporter
+from wakelog.settings import resolve
+from wakelog.testing import specimens
 
 
 def export(body, **options):
@@ -49,3 +55,18 @@ def test_an_exporter_may_wrap_its_output_for_text():
 def test_an_export_that_is_terminated_leaves_no_draft(project):
     export("os.kill(os.getpid(), 15)", status=143)
     assert not list(project.glob(".out*"))
+
+
+def test_a_failure_to_write_is_raised_though_the_exporter_swallows_it():
+    class Careless:
+        @hookimpl
+        def wakelog_export(self, out):
+            with contextlib.suppress(OSError):
+                out.write(b"rows")
+
+    class Broken(io.BytesIO):
+        def write(self, data):
+            raise BrokenPipeError
+
+    with pytest.raises(BrokenPipeError):
+        Exporter(Careless, resolve({})).write_trace(specimens.traces()["resumed"], Broken())

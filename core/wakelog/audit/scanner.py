@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from wakelog.bus.drafts import recording_suspended
-from wakelog.bus.policies import FAILURE_KEY, PolicyFailed
+from wakelog.bus.policies import PolicyFailed
 from wakelog.bus.redaction import Redaction
 from wakelog.errors import InvalidTrace
 from wakelog.model.jsontext import JsonObject
-from wakelog.model.values import Pseudonyms
+from wakelog.model.values import FAILURE_KEY, Pseudonyms
 from wakelog.plugin import pinning
 from wakelog.settings import Settings
 

@@ -19,22 +19,22 @@ class Barrier:
     Without `write`, the drafts only pass the chain, and their rows wait for the next commit.
     """
 
-    __slots__ = ("_notify", "buffer", "error", "settled", "sync", "write")
+    __slots__ = ("_notify", "_settled", "buffer", "error", "sync", "write")
 
-    def __init__(self, buffer: "Buffer", sync: bool, write: bool = True) -> None:
+    def __init__(self, buffer: "Buffer", *, sync: bool, write: bool = True) -> None:
         self.buffer = buffer
         self.write = write
         self.sync = sync
         self.error: StorageError | None = None
-        self.settled = False
+        self._settled = False
         self._notify: Callable[[], object] | None = None
 
     def wait(self) -> None:
-        if self.buffer.writer.commit_or_queue(self) and not self.settled:
+        if self.buffer.writer.commit_or_queue(self) and not self._settled:
             pending = threading.Lock()
             pending.acquire()
             self._notify = pending.release
-            if not self.settled:  # Or it was settled before there was anyone to notify.
+            if not self._settled:  # Or it was settled before there was anyone to notify.
                 pending.acquire()
 
     async def wait_async(self) -> None:
@@ -52,8 +52,8 @@ class Barrier:
 
     def settle(self, error: StorageError | None) -> None:
         """Harmless to repeat, as a commit that was interrupted does."""
-        if not self.settled:
-            self.error, self.settled = error, True
+        if not self._settled:
+            self.error, self._settled = error, True
         if self._notify is not None:
             try:  # noqa: SIM105
                 self._notify()

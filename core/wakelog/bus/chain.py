@@ -1,7 +1,7 @@
 """The chain, on one batch of one run: filter, redact, number, observe, and pack for the store."""
 
 import functools
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -35,19 +35,21 @@ class Chain:
         self._observers = observers
         self.keeps_detail = functools.lru_cache(maxsize=4096)(self._keeps_detail)
 
-    def advance(self, buffers: Collection[Buffer]) -> None:
+    def advance(self, buffers: Iterable[Buffer]) -> None:
         """Turn each buffer's drafts into its next unwritten batch. One pass screens them all."""
-        taken, texts = [], []
+        taken = []
         for buffer in buffers:
             drafts = buffer.drafts[:]
             kept = self._filter(drafts, buffer.run) if buffer.has_detail else drafts
             if kept and not buffer.ended:
-                taken.append((buffer, len(drafts), kept))
-                texts.append(b"\n".join([*[each.data for each in kept if each.data], b""]))
+                data = b"\n".join([*[each.data for each in kept if each.data], b""])
+                taken.append((buffer, len(drafts), kept, data))
             else:
                 del buffer.drafts[: len(drafts)]
-        is_clean = len(texts) > 1 and not self.redaction.has_work(b"".join(texts))
-        for (buffer, count, kept), data in zip(taken, texts):  # noqa: B905
+        is_clean = len(taken) > 1 and not self.redaction.has_work(
+            b"".join([data for _, _, _, data in taken])
+        )
+        for buffer, count, kept, data in taken:
             if data and not is_clean:
                 data = self.redaction.recorded(data, buffer.pseudonyms)
             self._number(buffer, count, kept, data)

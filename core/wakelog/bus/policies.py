@@ -7,11 +7,11 @@ from wakelog.bus.gate import Gate
 from wakelog.errors import PluginError, WrongResult
 from wakelog.model import jsontext
 from wakelog.model.jsontext import JsonObject
+from wakelog.model.values import FAILURE_KEY
 
 if TYPE_CHECKING:
     from wakelog.plugin.loading import Plugin
 
-FAILURE_KEY = "redaction_failed"
 _EVERYTHING = ("",)
 
 

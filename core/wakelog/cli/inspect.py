@@ -13,6 +13,7 @@ from wakelog.model.fields import object_at
 from wakelog.model.jsontext import JsonObject
 from wakelog.model.text import printable
 from wakelog.model.trace import short_name, state_after
+from wakelog.model.values import FAILURE_KEY
 from wakelog.reading.calls import CallNode
 from wakelog.reading.trace import Document
 from wakelog.reading.tree import Branch, Tree, build_tree, is_notable
@@ -121,7 +122,7 @@ def _remarks(start: JsonObject, end: JsonObject) -> str:
         remarks.append(f"identical call {number}, as step {start.get('repeated_from_step')}")
     if end.get("result_origin") == "read_back":
         remarks.append("read back, not run")
-    if failure := object_at(start, "redaction_failed") or object_at(end, "redaction_failed"):
+    if failure := object_at(start, FAILURE_KEY) or object_at(end, FAILURE_KEY):
         remarks.append(f"values withheld, since the policy {failure.get('policy')} failed")
     return printable(", ".join(remarks))
 

@@ -8,6 +8,7 @@ from wakelog.model.jsontext import JsonObject
 from wakelog.model.trace import MAX_EVENT_BYTES
 
 MARKER_KEY = "$wakelog"
+FAILURE_KEY = "redaction_failed"  # In a payload, in place of the data that a policy failed on.
 PSEUDONYM_PATTERN = "ps_[0-9a-f]{16}"
 
 # The rest of an event is identity, whose names are bounded.

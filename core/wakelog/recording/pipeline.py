@@ -56,9 +56,8 @@ class Pipeline:
         self.quota = Quota(settings.quota_bytes, self.store)
         self.writer = Writer(self.chain, self.store, self.quota)
         self._keys: Keys | None = None
-        self.known_entries: set[tuple[Keys, str]] = (
-            set()
-        )  # The keys tell one journal from the next.
+        # Names of entries that the store has. The keys tell one journal from the next.
+        self.known_entries: set[tuple[Keys, str]] = set()
         _pipelines.add(self)
         for observer in observers:
             observer.hooks.wakelog_open(journal=self.journal)
@@ -102,12 +101,12 @@ class Pipeline:
         from wakelog.plugin.loading import name_of
 
         own, active, store = self.settings, self.policy_facts["policies"], options.get("store")
-        tables = {k: v for k, v in (options.get("plugins") or {}).items() if k in active}
+        policies, tables = options.get("policies") or (), options.get("plugins") or {}
+        adds_one = any(name_of(each) not in active for each in policies)
+        alters_one = any(tables[n] != own.plugins.get(n, {}) for n in active if n in tables)
         if store is not None and settings_module.store_location(store, Path()) != own.store:
             problem = "another store"
-        elif any(name_of(each) not in active for each in options.get("policies") or ()) or any(
-            own.plugins.get(name, {}) != table for name, table in tables.items()
-        ):
+        elif adds_one or alters_one:
             problem = "other policies"
         else:
             return

@@ -27,8 +27,11 @@ class _Contract:
     settings: ClassVar[Mapping[str, Any]] = {}  # Its table.
     _kind: ClassVar[loading.Kind]
 
+    def _tables(self) -> dict[str, dict[str, Any]]:
+        return {loading.name_of(self.plugin): dict(self.settings)}
+
     def _settings(self) -> Settings:
-        return resolve({"plugins": {loading.name_of(self.plugin): dict(self.settings)}})
+        return resolve({"plugins": self._tables()})
 
     def _load(self) -> loading.Plugin:
         return loading.load(self._kind, self.plugin, self._settings())
@@ -38,8 +41,7 @@ class _OnTheBus(_Contract):
     def test_it_never_fails_in_a_run_with_every_shape_of_event(
         self, caplog: pytest.LogCaptureFixture
     ) -> None:
-        tables = {loading.name_of(self.plugin): dict(self.settings)}
-        options: Any = {self._kind: [self.plugin], "plugins": tables, "store": "memory"}
+        options: Any = {self._kind: [self.plugin], "plugins": self._tables(), "store": "memory"}
         with wakelog.Pipeline(**options) as pipeline:
             specimens.record_everything(pipeline)
         assert not [each.getMessage() for each in caplog.records if each.name == "wakelog"]

@@ -95,13 +95,11 @@ def _acknowledgement(content: bytes, content_type: str) -> Acknowledged | None:
         if not content or "protobuf" in content_type:
             partial = ExportTraceServiceResponse.FromString(content).partial_success
             return Acknowledged(partial.rejected_spans, partial.error_message)
-        if content_type.startswith(_JSON) and not (reply := json.loads(content)).keys() - {
-            _PARTIAL
-        }:
+        reply = json.loads(content) if content_type.startswith(_JSON) else None
+        if isinstance(reply, dict) and reply.keys() <= {_PARTIAL}:
             said = reply.get(_PARTIAL) or {}
-            return Acknowledged(
-                int(said.get("rejectedSpans", 0)), str(said.get("errorMessage", ""))
-            )
+            rejected, message = said.get("rejectedSpans", 0), said.get("errorMessage", "")
+            return Acknowledged(int(rejected), str(message))
     return None
 
 

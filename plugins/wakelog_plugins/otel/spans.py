@@ -139,12 +139,12 @@ class Projection:
             return
         facts = {"wakelog.sequence_index": event["sequence_index"], **_facts(event)}
         facts["wakelog.evidence.phase"] = phase_of(event)
-        at = max(_time_of(event), _time_of(call.start) + call.offset_us * 1000)
+        at = max(_time_of(event), _start_of(call))
         events.append(Event(event["kind"], at, _attributes(facts)))
 
     def _span(self, call: CallNode, last: JsonObject, error: str | None = None) -> Span:
         start, parent_id = call.start, call.parent_id
-        begins, microseconds = _time_of(start) + call.offset_us * 1000, call.duration_us
+        begins, microseconds = _start_of(call), call.duration_us
         if microseconds is None or parent_id is None:  # Its end is known to the millisecond.
             ends = self._latest = max(begins, _time_of(last), self._latest)
         elif (ends := begins + min(microseconds, 10**15) * 1000) > self._latest:
@@ -270,6 +270,10 @@ def _text(text: str) -> str:
 def _id(text: object, size: int) -> bytes:
     is_id = isinstance(text, str) and re.fullmatch(f"[0-9a-f]{{{2 * size}}}", text)
     return bytes.fromhex(str(text)) if is_id else b""
+
+
+def _start_of(call: CallNode) -> int:
+    return _time_of(call.start) + call.offset_us * 1000
 
 
 def _time_of(event: JsonObject) -> int:

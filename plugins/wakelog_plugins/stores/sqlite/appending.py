@@ -27,7 +27,7 @@ _DEPOSE = """
 _PLACE = """
     INSERT INTO places SELECT segment, end_index, id FROM batches
     WHERE id > (SELECT placed FROM totals)"""
-_PLACED = "UPDATE totals SET placed = max(placed, coalesce((SELECT max(id) FROM batches), 0))"
+_PLACED = f"UPDATE totals SET placed = {queries.WRITTEN}"
 _ENTRY = "SELECT CAST(value AS BLOB) FROM entries WHERE name = ?"
 
 Head = tuple[int, int]  # A segment's id, and the index at which it ends.

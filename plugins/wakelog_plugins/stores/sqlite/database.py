@@ -193,7 +193,7 @@ def _open(path: Path, mode: str) -> sqlite3.Connection:
         uri=True,
     )
     connection.execute("PRAGMA trusted_schema = OFF")
-    connection.execute("PRAGMA fullfsync = ON")
+    connection.execute("PRAGMA fullfsync = ON")  # On macOS, plain fsync stops at the drive's cache.
     return connection
 
 

@@ -34,6 +34,6 @@ RUN_BYTES = f"""
         SELECT length(body) FROM segments CROSS JOIN batches
         WHERE run_id = ?1 AND state = 'recording' AND {_IN_TAIL})"""
 
-# The bytes ever written, which is the id of the latest row; those placed; those removed.
-TOTALS = """
-    SELECT max(placed, coalesce((SELECT max(id) FROM batches), 0)), placed, removed FROM totals"""
+# Of `totals`: the bytes ever written, which is the id of the latest row.
+WRITTEN = "max(placed, coalesce((SELECT max(id) FROM batches), 0))"
+TOTALS = f"SELECT {WRITTEN}, placed, removed FROM totals"
