@@ -118,3 +118,10 @@ def test_a_value_is_scrubbed_or_dropped_whole_but_never_cut_through_a_secret():
     with wakelog.run("x" * 230 + f" password={CANARY}", store="memory") as run:
         pass
     assert CANARY[:4] not in str(payloads_of(run, "run_started"))
+
+
+@pytest.mark.parametrize("word", ["read", "write", "include", "omit", "same-origin"])
+def test_a_word_that_sets_a_mode_is_kept_unless_it_is_a_password(word):
+    assert scrubbed({"id-token": word}) == {"id-token": word}
+    for leak in ({"password": word}, f"password={word}", f"user,pwd\njo,{word}"):
+        assert word not in str(scrubbed(leak))

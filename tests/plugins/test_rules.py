@@ -197,3 +197,18 @@ def test_any_value_is_scrubbed_once_and_for_all(value):
         text = json.dumps(once)
         assert json.dumps(policy.wakelog_redact(once, lambda _: "ps_" + "1" * 16)) == text
     assert not re.search("ORD(-|%2D)17", text)
+
+
+@pytest.mark.parametrize(
+    "key", ["filters", "policies", "policy_versions", "pinned_digest", "pseudonym_check", "otel"]
+)
+def test_a_key_that_describes_a_run_is_user_data_in_any_other_imported_event(key):
+    _, run = recorded({})
+    trace = json.loads(cli("export", run.id).stdout)
+    trace["events"][1]["payload"][key] = {"fullName": "Jo Bloggs"}
+    Path("trace.json").write_text(json.dumps(trace))
+    Path("pyproject.toml").write_text(RULES)
+    with wakelog.Pipeline(store="other.sqlite") as pipeline:
+        pipeline.import_trace("trace.json")
+    exported = cli("export", run.id, "--store", "other.sqlite").stdout
+    assert ("Jo Bloggs" in exported, "fullName" in exported) == (False, True)

@@ -25,10 +25,14 @@ _IDENTITIES = frozenset(
     {"target_ref", "caller_ref", "agent_ref", "tool_ref", "entry_ref", "runtime_error_code"}
     | {"trace_context", "status", "failure_family", *_LINKS}
     | {"offset_us", "duration_us", "step_index", "tool_version", "effect_id", "effect_state"}
-    | {"filters", "policies", "policy_versions", "pinned_digest", "pseudonym_check", "otel"}
 )
-_WHOLLY_IDENTITY = ("run_completed", "admission_refused")  # By these keys of theirs:
-_ENDINGS = frozenset({"reason", "code", "stage"})
+_OF_A_RUN = ("filters", "policies", "policy_versions", "pinned_digest", "pseudonym_check", "otel")
+_ENDINGS = ("reason", "code", "stage")
+_IDENTITIES_BY_KIND = {
+    "run_started": _IDENTITIES.union(_OF_A_RUN),
+    "run_completed": _IDENTITIES.union(_ENDINGS),
+    "admission_refused": _IDENTITIES.union(_ENDINGS),
+}
 
 
 class Redaction:
@@ -136,7 +140,7 @@ def _variables() -> Any:
 
 
 def _is_identity(key: str, event: JsonObject) -> bool:
-    return key in _IDENTITIES or (key in _ENDINGS and event["kind"] in _WHOLLY_IDENTITY)
+    return key in _IDENTITIES_BY_KIND.get(event["kind"], _IDENTITIES)
 
 
 def _identity(event: JsonObject) -> JsonObject:

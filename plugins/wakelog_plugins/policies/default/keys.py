@@ -126,16 +126,20 @@ def _kind_of(name: str) -> Kind | None:
 
 _NO_SECRET = re.compile(
     rb"[\0\s*.-]*|[xX]{3,}|(?i:null|none|nil|true|false|undefined|\[?(?:redacted|filtered)\]?)"
-    rb"|same-origin|include|omit|read|write|\$\d\d?|(?:Bearer |Basic )?"
+    rb"|\$\d\d?|(?:Bearer |Basic )?"
     rb"(?:\$\{?[A-Z][A-Z_]{2,60}\}?|\$\{\{?[\w .]{1,60}\}\}?|\{\{[\w .]{1,60}\}\}|\{[a-z_.]{1,40}\}"
     rb"|<[A-Za-z _-]{1,40}>|%s)"
 )
+# As in `credentials: include` and `id-token: write`. A person may choose one as a password.
+_MODES = (b"same-origin", b"include", b"omit", b"read", b"write")
 _DIGIT = re.compile(rb"\d")
 
 
 def rule_for(kind: Kind | None, value: bytes) -> str | None:
     """The name of the rule that removes this value under a key of this kind, if any does."""
     if kind is None or kind is Kind.ID or _NO_SECRET.fullmatch(value):
+        return None
+    if kind is not Kind.PASSWORD and value in _MODES:
         return None
     if kind is Kind.PERSONAL:
         is_number = len(_DIGIT.findall(value)) >= 5 and len(value) <= 42
