@@ -2,6 +2,8 @@
 
 # ruff: noqa: I001
 
+from wakelog.base.shelter import sheltered as _sheltered
+
 # Runs and their terms
 lazy from wakelog.pipeline.pipeline import Pipeline as Pipeline
 lazy from wakelog.pipeline.pipeline import Run as Run
@@ -77,5 +79,15 @@ lazy from wakelog.base.errors import ToolRefused as ToolRefused
 lazy from wakelog.base.errors import UnverifiedRetry as UnverifiedRetry
 lazy from wakelog.base.errors import WakelogError as WakelogError
 
-# A type checker cannot read a computed `__all__`, and would take an assigned one for empty.
-globals().update(__all__=[name for name in dir() if name[0].isalpha()])
+_unloaded = {name: globals().pop(name) for name in dir() if name[0].isalpha() and name != "base"}
+
+
+def _load(name: str) -> object:
+    """Import a name at its first use, where no signal handler can spoil the import."""
+    if name not in _unloaded:
+        raise AttributeError(f"module 'wakelog' has no attribute '{name}'")
+    return globals().setdefault(name, _sheltered(_unloaded[name].resolve))
+
+
+# A type checker must not see these. It would take any name for valid, and `__all__` for empty.
+globals().update(__all__=[*_unloaded], __getattr__=_load, __dir__=lambda: {*globals(), *_unloaded})

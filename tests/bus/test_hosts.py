@@ -4,11 +4,13 @@ import asyncio
 import threading
 
 import pytest
+import trio
 
 import wakelog
-from support import WatchedStore, payloads_of, python
+from support import WatchedStore, eventually, payloads_of, python
 from wakelog.format import jsontext
 from wakelog.format.values import UNKEYED
+from wakelog.journal import effects
 from wakelog.plugin import hookimpl
 
 
@@ -23,11 +25,36 @@ class OffTheLoop(WatchedStore):
 
     def watching(self, method):
         def watched(*args, **kwargs):
-            if asyncio._get_running_loop():
+            if asyncio._get_running_loop() or trio.lowlevel.in_trio_run():
                 self.misused.append(method.__name__)
             return method(*args, **kwargs)
 
         return watched
+
+
+def test_trio_is_not_blocked_either_and_its_cancellation_leaves_a_key_in_doubt():
+    @wakelog.tool(name="pay", idempotency_key=lambda key: key, capture=True)
+    async def pay(key, note=""):
+        if key == "slow":
+            deadline.cancel()
+        await trio.lowlevel.checkpoint()
+
+    async def job():
+        async with pipeline.run(tenant="a"), trio.open_nursery() as nursery:
+            for key in range(5):
+                nursery.start_soon(pay, key, "someone@example.com " * 500)
+        with deadline:
+            async with pipeline.run(tenant="a"):
+                await pay("slow")
+
+    deadline = trio.CancelScope()
+    with wakelog.Pipeline(store=(store := OffTheLoop())) as pipeline:
+        trio.run(job)
+        eventually(
+            lambda: [run.state for run in pipeline.journal.runs()] == ["succeeded", "cancelled"]
+        )
+        states = sorted(effect.state for _, effect in effects.listed(store))
+    assert (store.misused, states) == ([], ["applied"] * 5 + ["unknown"])
 
 
 def test_no_async_path_uses_the_store_on_the_loop():

@@ -10,7 +10,7 @@ import sys
 import pytest
 
 import wakelog
-from support import eventually
+from support import eventually, python
 from wakelog.journal import effects
 from wakelog.runtime.calls import current
 
@@ -89,6 +89,49 @@ def test_it_reaches_the_caller_and_leaves_no_key_stuck_and_no_run_open(error_cla
         assert point > 300
         eventually(lambda: all(run.state != "recording" for run in pipeline.journal.runs()))
         assert {effect.state for _, effect in effects.listed(pipeline.store)} == {"applied"}
+
+
+FIRST_USES = """
+    import threading
+    import wakelog
+
+    class Witness:
+        def find_spec(name, *_):
+            if threading.current_thread() is threading.main_thread():
+                print(name)
+
+    def stream():
+        with wakelog.run():
+            yield
+
+    sys.meta_path.insert(0, Witness)
+    private = "someone@example.com, +354 611 2345, 089 12 34 56 78, BSN 111222333, pin=2244"
+    pay = wakelog.tool(lambda text: text, name="pay", idempotency_key=len, capture=True)
+    with wakelog.run(tenant="a", capture_errors=True, budget=wakelog.Budget(cost=1)):
+        wakelog.parallel(lambda: pay(private), wakelog.handoff)
+        pay(private + ".")
+        with wakelog.model_call("gpt-4o", capture=True) as call:
+            call.input([{"role": "user", "content": private}])
+            call.output("done")
+            call.usage(input_tokens=1, output_tokens=1)
+        wakelog.checkpoint(wakelog.bind("name", "c"))
+        try:
+            wakelog.step(lambda: 1 / 0)()
+        except ZeroDivisionError:
+            pass
+    list(stream())
+    with wakelog.Pipeline(store="memory") as pipeline, pipeline.run():
+        pay(private)
+"""
+
+
+def test_recording_imports_nothing_where_a_handler_could_raise():
+    """The importer takes a handler's `OSError`, such as `TimeoutError`, for a missing file."""
+    assert python(FIRST_USES).stdout.split() == []
+
+
+def test_a_lazy_import_of_the_program_does_not_wait_for_itself():
+    assert python("lazy from wakelog import handoff\nprint(handoff.__name__)").stdout == "handoff\n"
 
 
 def test_a_failure_of_the_store_is_not_mistaken_for_an_interrupt_that_is_being_handled(store):

@@ -8,15 +8,15 @@ from contextvars import ContextVar
 from dataclasses import replace
 from types import FrameType
 from typing import Any, Literal
-lazy import asyncio
 
 from wakelog.api.models import checked_capture
 from wakelog.api.runs import RunBlock
 from wakelog.api.tool_options import ToolOptions, as_coroutine, declare_tool, is_tool
 from wakelog.api.wrappers import Sort, sort_of
 from wakelog.base.errors import Paused, SettingsError
-from wakelog.bus.barrier import Waits, is_on_event_loop
+from wakelog.bus.barrier import Waits
 from wakelog.bus.blocks import Block
+from wakelog.bus.loops import in_thread, is_on_event_loop
 from wakelog.format.jsontext import JsonObject
 from wakelog.runtime import failures, rerunning
 from wakelog.runtime.arguments import ANY_KEYWORDS
@@ -251,7 +251,7 @@ def meaning_of(error: BaseException | None, signals: Signals) -> str | None:
 
 async def _in_thread(call: Callable[[], Any]) -> Any:
     """Run a plain `verify` as the frameworks run a plain tool, so that it may block."""
-    return await asyncio.to_thread(call) if is_on_event_loop() else call()
+    return await in_thread(call) if is_on_event_loop() else call()
 
 
 def _is_raised_in(parser: str, error: BaseException) -> bool:

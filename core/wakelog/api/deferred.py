@@ -10,7 +10,8 @@ lazy import asyncio
 
 from wakelog.api.calls import RecordedCall, awaited
 from wakelog.base.errors import OutcomeNotRecorded
-from wakelog.bus.barrier import block_on, is_on_event_loop, without_waiting
+from wakelog.bus.barrier import block_on, without_waiting
+from wakelog.bus.loops import is_on_asyncio, is_on_event_loop
 
 type Promise = Literal["coroutine", "task", "future"]
 
@@ -97,7 +98,7 @@ def promise_of(function: Callable[..., Any]) -> Promise | None:
         if name in ("Awaitable", "Coroutine"):
             return "coroutine"
         if name in ("Task", "Future"):
-            return "task" if is_on_event_loop() and "futures" not in path else "future"
+            return "task" if is_on_asyncio() and "futures" not in path else "future"
     hides_a_coroutine = inspect.iscoroutinefunction(inspect.unwrap(function))
     return "coroutine" if hides_a_coroutine and is_on_event_loop() else None
 

@@ -9,6 +9,7 @@ from typing import Any, TypeGuard
 
 from msgspec.structs import replace
 
+from wakelog.api import captured
 from wakelog.base.errors import SettingsError
 from wakelog.bus.barrier import Wait, Waits
 from wakelog.bus.drafts import Parcel
@@ -16,12 +17,11 @@ from wakelog.format import jsontext, kinds
 from wakelog.format.events import Facts
 from wakelog.format.jsontext import MAX_SAFE_INTEGER
 from wakelog.format.payloads import DecisionRequested, ModelAttempt, ModelCost, ModelEnding
+from wakelog.redaction.content import Piece, pieces_of_answers
 from wakelog.runtime import limits, runs, stragglers
 from wakelog.runtime.calls import Call, Context, enclosing, start_call
 from wakelog.runtime.lifecycle import GatedCall
 from wakelog.runtime.targets import target
-lazy from wakelog.api import captured
-lazy from wakelog.redaction.content import Piece, pieces_of_answers
 
 OPEN_MODEL_CALLS = "model calls"  # The key, in an agent's memory, of the calls that end with it.
 _MOST_REASONS = 128

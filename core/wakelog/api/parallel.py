@@ -4,6 +4,7 @@ import contextvars
 import copy
 import inspect
 from collections.abc import Awaitable, Callable, Coroutine, Generator, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any, overload
 
@@ -60,8 +61,6 @@ class _NoResults(list[Any]):
 
 
 def _in_threads(branches: Sequence[Callable[[], Any]], width: int) -> list[Any]:
-    from concurrent.futures import ThreadPoolExecutor
-
     group = _Group(len(branches), width)
 
     def run(index: int) -> Any:

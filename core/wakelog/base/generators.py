@@ -5,12 +5,12 @@ lose the block, and a `break` would leave the block open in the consumer. So whi
 a block open, `sys.monitoring` swaps the running call at each of its yields and resumptions.
 """
 
+import dis
 import functools
 import sys
 from dataclasses import dataclass
 from types import CodeType, FrameType
 from typing import Any
-lazy import dis
 
 from wakelog.base.errors import SettingsError
 from wakelog.base.suspension import running_call

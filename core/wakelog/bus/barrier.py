@@ -1,14 +1,13 @@
 """Barriers, and the two drivers that let sync and async code share all logic that waits."""
 
-import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent import futures
 from typing import TYPE_CHECKING, Protocol
-lazy import asyncio
 
 from wakelog.base.errors import StorageError
 from wakelog.base.interrupts import raise_if_interrupt
+from wakelog.bus.loops import bell, is_on_event_loop, until_done
 
 if TYPE_CHECKING:
     from wakelog.bus.buffer import Buffer
@@ -24,10 +23,6 @@ class Wait(Protocol):
 
 # Logic that waits is written once, as a generator of waits. `block_on` or `await_on` drives it.
 type Waits = Iterator[Wait]
-
-
-def is_on_event_loop() -> bool:
-    return "asyncio" in sys.modules and asyncio._get_running_loop() is not None
 
 
 def block_on(waits: Iterable[Wait]) -> None:
@@ -81,14 +76,13 @@ class Barrier:
             self.wait()
 
     async def wait_async(self) -> None:
-        if not is_on_event_loop():  # Under another framework's loop, such as Trio's, we block.
+        if not is_on_event_loop():  # The program steps the coroutine by itself.
             return self.wait()
         for scrubbing in self.buffer.scrubbing.copy():
-            await asyncio.wrap_future(scrubbing)
-        loop, settled = asyncio.get_running_loop(), asyncio.Event()
-        self._notify = lambda: loop.call_soon_threadsafe(settled.set)
+            await until_done(scrubbing)
+        self._notify, settled = bell()
         if self.buffer.writer.queue(self):
-            await settled.wait()
+            await settled()
         return None
 
     def settle(self, error: StorageError | None) -> None:

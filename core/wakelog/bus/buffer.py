@@ -7,9 +7,10 @@ import msgspec
 
 from wakelog.base.errors import StorageError
 from wakelog.base.interrupts import raise_if_interrupt
-from wakelog.bus.barrier import Barrier, is_on_event_loop
+from wakelog.bus.barrier import Barrier
 from wakelog.bus.drafts import Data, Draft, Ticket
 from wakelog.bus.encoder import SegmentIds
+from wakelog.bus.loops import is_on_event_loop
 from wakelog.format import jsontext
 from wakelog.format.jsontext import JsonObject
 from wakelog.format.snapshot import as_json, copied

@@ -6,12 +6,12 @@ from collections.abc import Collection
 from concurrent.futures import Future
 
 from wakelog.base.suspension import recording_suspended
-from wakelog.bus.barrier import is_on_event_loop
 from wakelog.bus.buffer import CAPACITY, DRAFT_BYTES, Buffer
 from wakelog.bus.drafts import Draft, Parcel, Ticket
 from wakelog.bus.encoder import Encoder
 from wakelog.bus.errands import in_background
 from wakelog.bus.filters import Filters
+from wakelog.bus.loops import is_on_event_loop
 from wakelog.bus.observers import Observers
 from wakelog.journal import rows
 from wakelog.journal.store import Batch

@@ -9,6 +9,7 @@ import msgspec
 
 from wakelog.api.runs import RunBlock
 from wakelog.base.errors import NotFound
+from wakelog.base.shelter import sheltered
 from wakelog.bus.barrier import Waits
 from wakelog.bus.blocks import Block
 from wakelog.config import settings
@@ -41,7 +42,7 @@ class Pipeline:
     """One journal with its settings and plugins. Several pipelines can live in one process."""
 
     def __init__(self, **options: Unpack[Options]) -> None:
-        self._hold(Recorder(settings.resolve(options)))
+        self._hold(sheltered(lambda: Recorder(settings.resolve(options))))
 
     @classmethod
     def around(cls, recorder: Recorder) -> Self:

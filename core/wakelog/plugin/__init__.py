@@ -12,6 +12,7 @@ lazy from wakelog.config.hookspecs import hookimpl as hookimpl
 lazy from wakelog.format.jsontext import JsonObject as JsonObject
 lazy from wakelog.base.converting import converted as converted
 lazy from wakelog.base.interrupts import raise_if_interrupt as raise_if_interrupt
+lazy from wakelog.base.shelter import sheltered as sheltered
 
 # Stores
 lazy from wakelog.journal.store import Batch as Batch

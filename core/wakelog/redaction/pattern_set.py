@@ -4,6 +4,8 @@ import functools
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+import re2
+
 # RE2 answers "no match" also when it runs out of memory. This pattern tells the two apart.
 _WITNESS = r"\z"
 
@@ -50,16 +52,12 @@ class PatternSet:
 
     @functools.cached_property
     def _any(self) -> Any:
-        import re2
-
         options = _options()
         options.never_capture = True
         return re2.compile("|".join(f"(?m:{each})" for each in self.patterns).encode(), options)
 
     @functools.cached_property
     def _set(self) -> Any:
-        import re2
-
         patterns = re2.Set.SearchSet(_options())
         for pattern in (*self.patterns, _WITNESS):
             patterns.Add(f"(?m){pattern}".encode())
@@ -70,14 +68,10 @@ class PatternSet:
 @functools.lru_cache(maxsize=256)
 def linear_regex(pattern: str) -> Any:
     """Compile an RE2 pattern for bytes of UTF-8. The result has the methods of `re.Pattern`."""
-    import re2
-
     return re2.compile(pattern.encode(), _options())
 
 
 def _options() -> Any:
-    import re2
-
     options = re2.Options()
     options.encoding = re2.Options.Encoding.LATIN1
     options.log_errors = False

@@ -6,10 +6,10 @@ from functools import partial
 
 from wakelog.base.interrupts import raise_if_interrupt
 from wakelog.base.suspension import recording_suspended
-from wakelog.bus.barrier import is_on_event_loop
 from wakelog.bus.buffer import DRAFT_BYTES, Buffer
 from wakelog.bus.drafts import Parcel, Ticket
 from wakelog.bus.errands import in_background
+from wakelog.bus.loops import is_on_event_loop
 from wakelog.format import jsontext
 from wakelog.format.events import Facts
 from wakelog.format.snapshot import class_name

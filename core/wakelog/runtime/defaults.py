@@ -4,7 +4,7 @@ import os
 import weakref
 from typing import Any
 
-from wakelog.bus.errands import sheltered
+from wakelog.base.shelter import sheltered
 from wakelog.bus.observers import Observer
 from wakelog.config import loading, settings
 from wakelog.config.settings import Options, Settings
@@ -20,7 +20,7 @@ _known_journals: dict[Any, Any] = {}  # The stores note their journals here, whi
 def default_recorder(options: Options) -> Recorder:
     """Return the one recorder for these options, the present variables and the working folder."""
     key = _fingerprint([options, settings.variables(), os.getcwd()])  # noqa: PTH109
-    return _by_fingerprint.get(key) or sheltered(lambda: _new_recorder(key, options))
+    return _by_fingerprint.get(key) or sheltered(_new_recorder, key, options)
 
 
 def _new_recorder(key: str, options: Options) -> Recorder:

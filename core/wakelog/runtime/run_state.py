@@ -12,9 +12,9 @@ from wakelog.bus.filters import level_of
 from wakelog.format.jsontext import JsonObject
 from wakelog.format.payloads import Ending, RunCompleted
 from wakelog.journal.keys import Keys
+from wakelog.runtime.content import RunContent, saying_of
 from wakelog.runtime.history import History
-lazy from wakelog.runtime.content import RunContent, saying_of
-lazy from wakelog.runtime.requested_tools import RequestedTools
+from wakelog.runtime.requested_tools import RequestedTools
 
 if TYPE_CHECKING:
     from wakelog.runtime.calls import Call

@@ -7,6 +7,8 @@ from typing import Annotated, Any, NamedTuple
 
 import msgspec
 
+from wakelog.base.shelter import sheltered
+
 type _Rate = Annotated[float, msgspec.Meta(ge=0, le=1e9)]
 type Currency = Annotated[str, msgspec.Meta(pattern=r"\A[A-Z]{3}\Z")]
 
@@ -130,6 +132,10 @@ def _bundled_model(model: str, provider: str | None) -> Any:
 
 @functools.cache
 def _bundled_data() -> Any:
+    return sheltered(_new_snapshot)
+
+
+def _new_snapshot() -> Any:
     """This snapshot is our own, so that a program that runs the updater changes no estimate."""
     from genai_prices.data import providers
     from genai_prices.data_snapshot import DataSnapshot

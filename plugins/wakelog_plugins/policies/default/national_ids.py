@@ -5,7 +5,9 @@ import functools
 import importlib
 import re
 from collections.abc import Iterator
+from types import ModuleType
 
+from wakelog.plugin import sheltered
 from wakelog.plugin.patterns import linear_regex
 from wakelog_plugins.policies.default.rule import Found, Rule, any_of, lazy_regex
 
@@ -91,8 +93,12 @@ def _find(text: bytes) -> Iterator[Found]:
 
 def _is_valid(label: str, number: str) -> bool:
     schemes = _SCHEMES.get(label.lower()) or _SCHEMES[f"{label[:2].lower()} number"]
-    modules = (importlib.import_module(f"stdnum.{scheme}") for scheme in schemes.split())
-    return any(module.is_valid(number) for module in modules)
+    return any(_module_of(scheme).is_valid(number) for scheme in schemes.split())
+
+
+@functools.cache
+def _module_of(scheme: str) -> ModuleType:
+    return sheltered(importlib.import_module, f"stdnum.{scheme}")
 
 
 HINT = rf"{_LABEL}{_FILLER}*(?:\d[\dA-Z ./+-]{{5}}|[A-Z]\d{{4}})"

@@ -6,6 +6,7 @@ from collections import defaultdict
 
 lazy import phonenumbers
 
+from wakelog.plugin import sheltered
 from wakelog_plugins.policies.default.personal import digits_of, shape, stands_alone
 from wakelog_plugins.policies.default.rule import Candidate, any_of, lazy_regex, pattern
 
@@ -76,6 +77,7 @@ def _is_written_as_at_home(found: Candidate) -> bool:
 @functools.cache
 def _regions_by_length() -> dict[int, list[str]]:
     """Return the regions in which a number, as it is dialled at home, may have so many digits."""
+    _load_plans()
     regions = defaultdict(list)
     for region in _REGIONS:
         plan = phonenumbers.PhoneMetadata.metadata_for_region(region)
@@ -86,7 +88,14 @@ def _regions_by_length() -> dict[int, list[str]]:
     return regions
 
 
+@functools.cache
+def _load_plans() -> None:
+    """The library would otherwise import a region's plan when it first meets one of its numbers."""
+    sheltered(lambda: phonenumbers.PhoneMetadata.load_all())
+
+
 def _parsed(text: bytes, region: str | None) -> phonenumbers.PhoneNumber | None:
+    _load_plans()
     try:
         number = phonenumbers.parse(text.decode(), region)
     except phonenumbers.NumberParseException:

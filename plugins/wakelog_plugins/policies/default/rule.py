@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple, cast
 
-from wakelog.plugin import redacted
+from wakelog.plugin import redacted, sheltered
 from wakelog.plugin.patterns import linear_regex
 
 # Each byte of a marker or of an earlier match is replaced by this byte.
@@ -68,7 +68,7 @@ class _LazyRegex:
         self._arguments = (regex, flags)
 
     def __getattr__(self, name: str) -> Any:
-        method = getattr(re.compile(*self._arguments), name)
+        method = getattr(sheltered(lambda: re.compile(*self._arguments)), name)
         setattr(self, name, method)
         return method
 
