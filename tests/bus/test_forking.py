@@ -114,6 +114,37 @@ def test_a_child_of_a_fork_without_pythons_hooks_is_a_process_of_its_own():
     assert runs == [("parent", "succeeded"), ("pay", "interrupted")]
 
 
+def test_no_thread_is_left_after_the_first_runs_of_a_process():
+    python("""
+        for _ in range(5):
+            wakelog.tool(lambda: None)()
+            assert len(sys._current_frames()) == 1
+    """)
+
+
+def test_a_child_of_a_bare_fork_leaves_alone_a_new_thread_that_has_the_id_of_our_old_one():
+    result = python("""
+        import ctypes, threading
+        tool = wakelog.tool(lambda: None)
+        for _ in range(100):
+            tool()
+        while len(sys._current_frames()) > 1:
+            time.sleep(0.1)
+        time.sleep(0.1)
+        if child := ctypes.PyDLL(None).fork():
+            sys.exit(os.waitpid(child, 0)[1])
+        done = threading.Event()
+        threads = [threading.Thread(target=done.wait) for _ in range(3)]
+        for thread in threads:
+            thread.start()
+        tool()
+        done.set()
+        for thread in threads:
+            thread.join()
+    """)
+    assert result.stderr == ""
+
+
 def test_gevent_may_patch_a_child_after_its_fork():
     python("""
         tool = wakelog.tool(lambda: time.sleep(0.001))

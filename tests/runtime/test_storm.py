@@ -2,6 +2,7 @@
 
 import collections
 import json
+import sys
 from pathlib import Path
 
 import apsw
@@ -12,7 +13,7 @@ from support import cli, started
 
 KEYS = 150
 WRITER = """
-    import ctypes, random, signal, threading
+    import ctypes, faulthandler, random, signal, threading
     from pathlib import Path
     seed, keys = sys.argv[1], int(sys.argv[2])
     bank = os.open("bank.log", os.O_CREAT | os.O_WRONLY | os.O_APPEND)
@@ -32,26 +33,26 @@ WRITER = """
             raise chance.choice([TimeoutError, KeyboardInterrupt, SystemExit, ValueError])("signal")
 
     def grep():
+        for file in Path(".wakelog").rglob("*"):
+            try:
+                file.read_bytes()
+            except OSError:
+                pass
+
+    def keep_grepping():
         while True:
-            for file in Path(".wakelog").rglob("*"):
-                try:
-                    file.read_bytes()
-                except OSError:
-                    pass
+            grep()
             time.sleep(0.02)
 
     def fork_without_hooks():
-        # CPython hangs in such a child if another thread had asked for the GIL.
-        sys.setswitchinterval(100)
-        time.sleep(0.02)
-        child = ctypes.PyDLL(None).fork()
-        sys.setswitchinterval(0.005)
-        return child
+        # CPython itself can hang or crash in such a child if the parent had another thread.
+        while len(os.listdir("/proc/self/task")) > 1:
+            time.sleep(0.01)
+        return ctypes.PyDLL(None).fork()
 
-    def fork_and_pay(key):
-        if not (child := chance.choice([os.fork, fork_without_hooks])()):
-            signal.signal(signal.SIGALRM, signal.SIG_DFL)
-            signal.alarm(20)
+    def fork_and_pay(key, fork):
+        if not (child := fork()):
+            faulthandler.dump_traceback_later(60, exit=True)
             try:
                 pay(key)
             except wakelog.UnverifiedRetry:
@@ -62,8 +63,8 @@ WRITER = """
     def live():
         global is_armed
         signal.signal(signal.SIGALRM, interrupt)
-        threading.Thread(target=grep, daemon=True).start()
-        threading.Timer(chance.uniform(0.2, 3), os.kill, (os.getpid(), 9)).start()
+        if has_threads := chance.random() < 0.5:
+            threading.Thread(target=keep_grepping, daemon=True).start()
         for key in [f"key-{n}" for n in chance.sample(range(keys), keys)]:
             while not find(key):
                 try:
@@ -78,7 +79,8 @@ WRITER = """
                 except BaseException as error:
                     assert error.args == ("signal",), repr(error)
                 if chance.random() < 0.05:
-                    fork_and_pay(key)
+                    grep()
+                    fork_and_pay(key, os.fork if has_threads else fork_without_hooks)
 
     is_armed = False
     for life in range(1000):
@@ -92,7 +94,12 @@ WRITER = """
                 sys.excepthook(*sys.exc_info())
                 os._exit(1)
             os._exit(0)
-        if (status := os.waitpid(child, 0)[1]) != 9:
+        deadline = time.monotonic() + chance.uniform(0.2, 3)
+        while not (ended := os.waitpid(child, os.WNOHANG))[0]:
+            if time.monotonic() > deadline:
+                os.kill(child, 9)
+            time.sleep(0.005)
+        if (status := ended[1]) != 9:
             sys.exit(status and 1)
 """
 
@@ -100,6 +107,7 @@ WRITER = """
 @pytest.mark.slow
 @pytest.mark.timeout(600)
 @pytest.mark.parametrize("seed", range(6))
+@pytest.mark.skipif(sys.platform != "linux", reason="it counts threads in /proc")
 def test_no_effect_is_unrecorded_or_doubled_and_no_key_is_stuck(seed, journal_path):
     writers = [started(WRITER, f"{seed}.{n}", KEYS, name=f"writer{n}.py") for n in range(3)]
     for writer in writers:

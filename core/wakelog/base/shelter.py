@@ -33,20 +33,19 @@ def sheltered[**P, T](function: Callable[P, T], /, *args: P.args, **kwargs: P.kw
     thread, was_collecting = _thread._ThreadHandle(), gc.isenabled()
     try:
         gc.disable()  # A finalizer in that thread might wait for a lock that the caller holds.
-        try:
-            _thread.start_joinable_thread(work, thread, daemon=True)
-        except RuntimeError as error:
-            if error.__traceback__ and error.__traceback__.tb_next:  # A handler has raised it.
-                raise
-            work()  # The interpreter is shutting down, or has too many threads.
-        else:
-            try:
-                thread.join()
-            finally:
-                thread.join()
+        _thread.start_joinable_thread(work, thread, daemon=True)
+        thread.join()
+    except RuntimeError as error:
+        if error.__traceback__ and error.__traceback__.tb_next:  # A handler has raised it.
+            raise
+        work()  # The interpreter is shutting down, or has too many threads.
     finally:
-        if was_collecting:
-            gc.enable()
+        try:
+            if thread.ident:
+                thread.join()
+        finally:
+            if was_collecting:
+                gc.enable()
     if errors:
         raise errors.pop()
     return results[0]

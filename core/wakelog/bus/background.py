@@ -1,5 +1,6 @@
 """The writer's background thread, which runs only while there is work."""
 
+import ctypes
 import queue
 import threading
 from collections.abc import Callable, Iterator
@@ -38,16 +39,21 @@ class Background:
     def stopped(self, *, may_wait: bool) -> Iterator[None]:
         """Python warns of a fork in a process with threads, so the thread ends before one."""
         with self._lock:
-            wakeups, join, self._wakeups = self._wakeups, self._join, None
+            wakeups, self._wakeups = self._wakeups, None
             self._pauses += 1
         try:
             if wakeups is not None:
                 wakeups.put(None)
-            if join and may_wait:
-                join()
+            if self._join and may_wait:
+                self._join()
             yield
         finally:
             self._pauses -= 1
+
+    def leave_to_parent_process(self) -> None:
+        """Freeing a thread's handle detaches the thread, whose id may be another's in a child."""
+        if self._join:
+            ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._join))
 
     def _serve(self, wakeups: queue.SimpleQueue[None]) -> None:
         """The thread ends as soon as it is idle: a fork in C may catch it holding the GIL."""

@@ -31,6 +31,7 @@ _GATHER_SECONDS = 0.005
 _NAP_SECONDS = 0.0002
 _RETRY_SECONDS = 2.0
 _FRAMES_FOR_A_COMMIT = 200
+_EARLY_ENDS = 50
 _CLAIM = operator.attrgetter("claim")
 
 
@@ -61,6 +62,7 @@ class Writer:
         self._unsynced: set[Buffer] = set()
         self._waiting: list[Barrier] = []
         self._crowd = 0  # How many barriers the last commit had, and how many had come by its end.
+        self._early_ends = _EARLY_ENDS
         self._is_wanted = False  # A barrier waits for the background thread.
         self._tick_at = self._retry_at = time.monotonic() + _TICK_SECONDS
         self._background = Background(self._serve, lambda: self.is_idle)
@@ -88,7 +90,23 @@ class Writer:
         finally:
             if self._waiting:  # Others came, or a signal cut this commit short.
                 self._wake()
+        if self._early_ends and self.is_idle:
+            self._end_thread_early()
         return True
+
+    def _end_thread_early(self) -> None:
+        """CPython can hang or crash in the child of a fork without hooks, if a thread was about.
+
+        A server may fork like that once its application has loaded and made a few calls. Later the
+        thread stays for a tick, since a new one for each run would be slow.
+        """
+        self._early_ends -= 1
+        try:
+            with self._background.stopped(may_wait=True):
+                pass
+        finally:
+            if not self.is_idle:
+                self._wake()
 
     def queue(self, barrier: Barrier) -> bool:
         """Return whether the caller may wait, which a finalizer inside a commit may not."""
@@ -120,6 +138,7 @@ class Writer:
     def renew_after_fork(self) -> None:
         for buffer in self._open:
             buffer.leave_to_parent_process()
+        self._background.leave_to_parent_process()
         self._reset()
 
     def _commit(self, due: Collection[Buffer] = ()) -> None:
