@@ -92,7 +92,7 @@ def test_it_reaches_the_caller_and_leaves_no_key_stuck_and_no_run_open(error_cla
 
 
 FIRST_USES = """
-    import threading
+    import re, threading
     import wakelog
 
     class Witness:
@@ -100,11 +100,16 @@ FIRST_USES = """
             if threading.current_thread() is threading.main_thread():
                 print(name)
 
+    def compile_pattern(pattern, flags=0, original=re._compiler.compile):
+        Witness.find_spec(pattern)
+        return original(pattern, flags)
+
     def stream():
         with wakelog.run():
             yield
 
     sys.meta_path.insert(0, Witness)
+    re._compiler.compile = compile_pattern
     private = "someone@example.com, +354 611 2345, 089 12 34 56 78, BSN 111222333, pin=2244"
     pay = wakelog.tool(lambda text: text, name="pay", idempotency_key=len, capture=True)
     with wakelog.run(tenant="a", capture_errors=True, budget=wakelog.Budget(cost=1)):
@@ -125,8 +130,8 @@ FIRST_USES = """
 """
 
 
-def test_recording_imports_nothing_where_a_handler_could_raise():
-    """The importer takes a handler's `OSError`, such as `TimeoutError`, for a missing file."""
+def test_recording_imports_and_compiles_nothing_where_a_handler_could_raise():
+    """Both would absorb a handler's `OSError`, such as `TimeoutError`, or its `ValueError`."""
     assert python(FIRST_USES).stdout.split() == []
 
 

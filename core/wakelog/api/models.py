@@ -31,6 +31,8 @@ _FREE = ModelCost("reported", "0", "USD")
 # sees, and so records no second call.
 awaiting_client: weakref.WeakValueDictionary[int, ModelCall] = weakref.WeakValueDictionary()
 
+_CURRENCY = re.compile("[A-Z]{3}")
+
 
 class ModelCall(GatedCall):
     """One attempt at a model, as a `with` or `async with` block. Outside a run it does nothing.
@@ -261,7 +263,7 @@ def _note_request(caller: Call, names: dict[str, str]) -> None:
 def _micros(cost: object, currency: object) -> str | None:
     """Return a cost as Touba writes it, or None if it is no cost."""
     micros = _scaled(cost, 1_000_000)
-    return str(micros) if micros is not None and re.fullmatch("[A-Z]{3}", str(currency)) else None
+    return str(micros) if micros is not None and _CURRENCY.fullmatch(str(currency)) else None
 
 
 def _scaled(value: object, factor: int) -> int | None:

@@ -14,7 +14,10 @@ from wakelog.journal.store import Batch, Row, Segment
 # Each event names its run and the run's entry several times, and no dictionary can know either.
 # So in a short row, a byte that JSON text never holds stands for each of them.
 _RUN, _ENTRY = b"\x01", b"\x02"
-_NAMES = ((_RUN, rb'"run_id":"([^"]+)"'), (_ENTRY, rb'"entry_ref":"([^"]+)"'))
+_NAMES = (
+    (_RUN, re.compile(rb'"run_id":"([^"]+)"')),
+    (_ENTRY, re.compile(rb'"entry_ref":"([^"]+)"')),
+)
 
 
 def chain_start(segment: Segment) -> bytes:
@@ -69,7 +72,7 @@ def corrupt(segment: Segment, index: int, problem: str) -> StorageError:
 @functools.lru_cache(maxsize=1024)
 def _names_in(header: bytes) -> tuple[bytes, ...]:
     """Return the run's id and its entry, as JSON spells them. A missing one stands for itself."""
-    return tuple(found[1] if (found := re.search(name, header)) else mark for mark, name in _NAMES)
+    return tuple(found[1] if (found := name.search(header)) else mark for mark, name in _NAMES)
 
 
 def _link(previous: bytes, first_index: int, end_index: int, body: bytes) -> bytes:

@@ -10,7 +10,8 @@ import msgspec
 from wakelog.base.shelter import sheltered
 
 type _Rate = Annotated[float, msgspec.Meta(ge=0, le=1e9)]
-type Currency = Annotated[str, msgspec.Meta(pattern=r"\A[A-Z]{3}\Z")]
+_THREE_CAPITALS = msgspec.Meta(pattern=r"\A[A-Z]{3}\Z")
+type Currency = Annotated[str, _THREE_CAPITALS]
 
 _MINUTE_US = 60_000_000
 
@@ -119,6 +120,10 @@ def _price_past(start: int, rates: Mapping[str, Any]) -> Price:
 
 @functools.lru_cache(maxsize=4096)
 def _bundled_model(model: str, provider: str | None) -> Any:
+    return sheltered(_find_model, model, provider)
+
+
+def _find_model(model: str, provider: str | None) -> Any:
     """A provider that the data does not know, such as a local server, has no price."""
     prefix, _, bare = model.partition("/")
     attempts = [(model, provider), *([(bare, prefix)] if bare and provider is None else [])]
@@ -132,10 +137,6 @@ def _bundled_model(model: str, provider: str | None) -> Any:
 
 @functools.cache
 def _bundled_data() -> Any:
-    return sheltered(_new_snapshot)
-
-
-def _new_snapshot() -> Any:
     """This snapshot is our own, so that a program that runs the updater changes no estimate."""
     from genai_prices.data import providers
     from genai_prices.data_snapshot import DataSnapshot

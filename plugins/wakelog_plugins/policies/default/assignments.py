@@ -50,7 +50,7 @@ _MIXED = lazy_regex(rb"(?=.*[A-Za-z])(?=.*[\d!#$%*@^])[^:]{6,}|\d{4,}", re.DOTAL
 
 @functools.cache
 def _regex(pattern: str) -> re.Pattern[bytes]:
-    return re.compile(pattern.encode(), re.VERBOSE)
+    return lazy_regex(pattern.encode(), re.VERBOSE)
 
 
 def _find(text: bytes) -> Iterator[Found]:
@@ -128,7 +128,7 @@ def _is_inspected(name: str, kind: Kind | None, separator: bytes, value: bytes) 
     looks_secret = _MIXED.fullmatch(value) or randomness.is_opaque(value)
     is_word = not looks_secret or _LABEL.fullmatch(value) is not None
     if separator == b"(":
-        is_setter = re.search(r"(?:^|\.)(?:set|with|[a-z]+$)", name) is not None
+        is_setter = lazy_regex(r"(?:^|\.)(?:set|with|[a-z]+$)").search(name) is not None
         is_prompt = value.rstrip().endswith(b":")
         return kind in _OF_PEOPLE or is_prompt or (is_word and not is_setter)
     is_compared = separator.strip(b" \"']")[:2] in (b"==", b"!=")

@@ -69,7 +69,7 @@ def _has_opaque_body(found: Candidate) -> bool:
 
     This spares a pod's name such as `api-7d9f8b6c5d-x2k9p`, and `cache_key_<uuid>`.
     """
-    longest = max(re.split(rb"[_.-]", found.text), key=len)
+    longest = max(lazy_regex(rb"[_.-]").split(found.text), key=len)
     is_opaque = len(longest) >= 16 and randomness.is_opaque(longest)
     is_card_token = found.text.startswith(b"tok_") and randomness.is_payment_id(found.text)
     return is_opaque and not is_card_token
@@ -80,8 +80,10 @@ def _has_a_vendors_tag(found: Candidate) -> bool:
 
     An id's tag is a word or a known short form. A key's tag is a brand, or says that it is a key.
     """
-    tag, digits = re.split(r"[_.-](?=[0-9a-f-]{32}[0-9a-f_-]*$)", found.text.decode(), maxsplit=1)
-    if re.fullmatch(rf"(?i)(?:\w+_)?(?:{public.ID_PREFIXES}|sha\d*|md5|id|tmp|ps)", tag):
+    tag, digits = lazy_regex(r"[_.-](?=[0-9a-f-]{32}[0-9a-f_-]*$)").split(
+        found.text.decode(), maxsplit=1
+    )
+    if lazy_regex(rf"(?i)(?:\w+_)?(?:{public.ID_PREFIXES}|sha\d*|md5|id|tmp|ps)").fullmatch(tag):
         return False
     if keys.kind_of(tag) is keys.Kind.ID or public.follows_an_id_name(found):
         return False
@@ -90,7 +92,9 @@ def _has_a_vendors_tag(found: Candidate) -> bool:
         return True
     if "-" in digits:  # A UUID is usually an id, as in `cache_key_<uuid>`.
         return tag in ("sk", "pat", "secret", "waka", "token")
-    says_key = re.search(r"(?i)(?:pat|key|token|secret|live|(?:\b|_)[a-z]?[^aeiour]k)$", tag)
+    says_key = lazy_regex(r"(?i)(?:pat|key|token|secret|live|(?:\b|_)[a-z]?[^aeiour]k)$").search(
+        tag
+    )
     is_digest = found.text[len(tag)] == ord("-") and len(digits) in (40, 64)
     return bool(says_key) or (is_brand and len(digits) >= 40 and not is_digest)
 
@@ -104,7 +108,7 @@ def _is_a_hooks_secret(found: Candidate) -> bool:
 def _is_grouped_key(found: Candidate) -> bool:
     """Tell whether several groups mix letters and digits, as an order's number seldom does."""
     mixed = [each for each in found.text.split(b"-") if not (each.isdigit() or each.isalpha())]
-    is_hex = re.fullmatch(rb"[0-9A-F-]+", found.text)
+    is_hex = lazy_regex(rb"[0-9A-F-]+").fullmatch(found.text)
     return len(mixed) >= 3 and not is_hex and not public.follows_an_id_name(found)
 
 
@@ -127,15 +131,18 @@ def _is_user_and_password(found: Candidate) -> bool:
 
 
 def _is_unknown_query_value(found: Candidate) -> bool:
-    key = re.split(rb"[?&#;]", found.before)[-1][:-1].decode(errors="ignore")
-    if re.fullmatch(_HARMLESS_QUERY, key, re.IGNORECASE) or keys.kind_of(key) is keys.Kind.ID:
+    key = lazy_regex(rb"[?&#;]").split(found.before)[-1][:-1].decode(errors="ignore")
+    if (
+        lazy_regex(_HARMLESS_QUERY, re.IGNORECASE).fullmatch(key)
+        or keys.kind_of(key) is keys.Kind.ID
+    ):
         return False
     value = unquote_to_bytes(found.text)
     if key.lower() in ("key", "code") and randomness.is_uuid(value):
         return True
     if randomness.is_object_id(value):
         return False
-    if BLANK in value or randomness.is_id(value) or re.search(rb"[ :]|=[^=]", value):
+    if BLANK in value or randomness.is_id(value) or lazy_regex(rb"[ :]|=[^=]").search(value):
         return False  # This may be nested text, which is scanned once it is decoded.
     return randomness.is_opaque(value) or _LETTER_AND_DIGIT.fullmatch(value) is not None
 
@@ -161,7 +168,7 @@ DELIMITED = (
         rf"{_GROUPED_NAMES}(?:[^\n\d]{{0,40}}?(?::| is| are))?[\s*`-]+"
         rf"({_GROUP}(?:(?:-|,? |\s*\n[\s*-]*(?:\d\d?[.)] )?){_GROUP})+)",
         _GROUPED_NAMES,
-        lambda found: len(found.text) >= 11 and not re.match(rb"\d{4}-\d\d-", found.text),
+        lambda found: len(found.text) >= 11 and not lazy_regex(rb"\d{4}-\d\d-").match(found.text),
     ),
     pattern(
         "password",

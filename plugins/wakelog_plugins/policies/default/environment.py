@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 
 from wakelog_plugins.policies.default import keys, randomness, values
-from wakelog_plugins.policies.default.rule import Found, Rule
+from wakelog_plugins.policies.default.rule import Found, Rule, lazy_regex
 
 _MIN_LENGTH = 8
 _HINT_BYTES = 12
@@ -31,7 +31,7 @@ def _is_secret(name: str, value: bytes) -> bool:
 
 def rule_of(secret: bytes) -> Rule:
     def find(text: bytes) -> Iterator[Found]:
-        for match in re.finditer(re.escape(secret), text):
+        for match in lazy_regex(re.escape(secret)).finditer(text):
             yield match.start(), match.end(), "environment"
 
     return Rule("".join(f"\\x{byte:02x}" for byte in secret[:_HINT_BYTES]), find)

@@ -60,7 +60,7 @@ def is_code(name: str, text: bytes, name_start: int, start: int, end: int) -> bo
     is_unpacked = is_spaced and text.endswith(b", ", 0, name_start) and value.islower()
     if (
         is_declared
-        or (is_unpacked and not re.search(rb"\d", value))
+        or (is_unpacked and not lazy_regex(rb"\d").search(value))
         or _OBJECTS.match(value)
         or b"->" in value
         or b"::" in value
@@ -71,11 +71,11 @@ def is_code(name: str, text: bytes, name_start: int, start: int, end: int) -> bo
         return True
     if value.startswith((b"$", b"&", b"*")):
         return goes_on or is_related
-    if re.search(rb"\d", value) or (after[:1] == b";" and text[start - 1 : start] == b"="):
+    if lazy_regex(rb"\d").search(value) or (after[:1] == b";" and text[start - 1 : start] == b"="):
         return False
     if b"." in value:
         return goes_on or (is_spaced and (is_related or not name.lower().endswith("password")))
-    is_compound = re.search(rb"[a-z][A-Z]|_", value) is not None
+    is_compound = lazy_regex(rb"[a-z][A-Z]|_").search(value) is not None
     if goes_on:
         is_annotated = text[max(start - 2, 0) : start] == b": " and value[:1].isupper()
         is_type = is_annotated and (after[:2] in (b" |", b" =") or name.endswith("token"))
@@ -91,6 +91,6 @@ def is_applied(value: bytes) -> bool:
 
 def _is_wordy(path: bytes) -> bool:
     """Tell whether a programmer may have chosen these identifiers."""
-    words = re.findall(rb"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+", path)
+    words = lazy_regex(rb"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+").findall(path)
     is_choppy = len(words) > 2 and sum(map(len, words)) < 2.5 * len(words)
     return not is_choppy and not randomness.is_opaque(path)

@@ -2,7 +2,6 @@
 
 import enum
 import functools
-import re
 
 from wakelog.plugin.patterns import PatternSet
 from wakelog_plugins.policies.default import languages, people
@@ -129,7 +128,7 @@ _BOUNDARY = lazy_regex(rf"(?:[^\w{_MARKS}]|[\d_])+|(?<=[a-z])(?=[A-Z])|(?<=[A-Z]
 
 def is_ambiguous(name: str) -> bool:
     """Tell whether this name of the kind SUSPECT may also name a password."""
-    return re.search(_AMBIGUOUS, name.lower()) is not None
+    return lazy_regex(_AMBIGUOUS).search(name.lower()) is not None
 
 
 def kind_of_column(heading: str) -> Kind | None:
@@ -145,7 +144,10 @@ def kind_of_column(heading: str) -> Kind | None:
 
 def is_issued(qualifier: str) -> bool:
     """Tell whether this word before "key", as in "API key", makes it a credential."""
-    return re.fullmatch(rf"(?i){_KEY_KINDS}|recovery|product|activation", qualifier) is not None
+    return (
+        lazy_regex(rf"(?i){_KEY_KINDS}|recovery|product|activation").fullmatch(qualifier)
+        is not None
+    )
 
 
 def kind_of(name: str) -> Kind | None:
@@ -159,6 +161,6 @@ def _kind_of(name: str) -> Kind | None:
     if name.lower() in ("line1", "line2"):
         return Kind.ADDRESS
     words = _BOUNDARY.sub("_", name).strip("_").lower()
-    kind = next((kind for kind, regex in _KINDS if re.search(regex, words)), None)
+    kind = next((kind for kind, regex in _KINDS if lazy_regex(regex).search(words)), None)
     is_variable = name.isupper() and name.endswith("_KEY") and name.count("_") > 1
     return Kind.KEY if kind is Kind.SUSPECT and is_variable else kind

@@ -3,7 +3,6 @@
 
 import functools
 import importlib
-import re
 from collections.abc import Iterator
 from types import ModuleType
 
@@ -86,7 +85,7 @@ def _find(text: bytes) -> Iterator[Found]:
             is_id = _is_valid(short_label.decode(errors="ignore"), number.decode())
         else:
             between = text[max(match.end(1), match.start()) : match.start(3)]
-            is_id = not re.search(rb"[A-Za-z]{4}", _LINKING_WORDS.sub(b"", between))
+            is_id = not lazy_regex(rb"[A-Za-z]{4}").search(_LINKING_WORDS.sub(b"", between))
         if is_id:
             yield match.start(3), match.end(3), NAME
 

@@ -68,7 +68,9 @@ def is_name(value: str) -> bool:
 
 def is_proper_name(value: str) -> bool:
     """Tell whether a value reads as a person's name, where its key leaves room for doubt."""
-    if not (is_name(value) and re.match("[A-Z\xc0-\ud7ff]", value)) or _COMPANY.search(value):
+    if not (is_name(value) and lazy_regex("[A-Z\xc0-\ud7ff]").match(value)) or _COMPANY.search(
+        value
+    ):
         return False
     last = value.split()[-1]
     return not (last.isascii() and last.islower())
@@ -90,10 +92,10 @@ def is_address(key: str, value: str) -> bool:
     if len(value) > 300 or _NOT_A_STREET.search(value) or not any(map(str.isalpha, value)):
         return False
     if key.lower().startswith("line"):  # A line of text has this key too.
-        return re.search(r"^\d+\w? [A-Z]|^[A-Z]\D+ \d+\w?$", value) is not None
-    if re.search(r"(?i)street|stra(?:ss|ß)e|line", key):
+        return lazy_regex(r"^\d+\w? [A-Z]|^[A-Z]\D+ \d+\w?$").search(value) is not None
+    if lazy_regex(r"(?i)street|stra(?:ss|ß)e|line").search(key):
         return not value.islower() or " " in value
-    has_number = re.search(r"\d", value) and re.search(r"\s", value)
+    has_number = lazy_regex(r"\d").search(value) and lazy_regex(r"\s").search(value)
     return bool(has_number) or not value.isascii() or is_full_name(value)
 
 
@@ -115,7 +117,7 @@ def is_person(type_name: str) -> bool:
 
 
 def is_birth(key: str) -> bool:
-    return re.search(r"(?i)dob|birth", key) is not None
+    return lazy_regex(r"(?i)dob|birth").search(key) is not None
 
 
 def is_date_part(key: str) -> bool:
@@ -145,7 +147,7 @@ def _find(text: bytes) -> Iterator[Found]:
             value = value.rpartition(b" ")[0]
         end = start + len(value.rstrip())
         before = text[max(start - _REACH_BYTES, 0) : start].rpartition(b"}")[2]
-        after = re.split(rb"[{}]", text[end : end + _REACH_BYTES])[0]
+        after = lazy_regex(rb"[{}]").split(text[end : end + _REACH_BYTES])[0]
         is_proper = is_proper_name(text[start:end].decode(errors="ignore"))
         if is_proper and _CONTEXT.search(before + b" " + after):
             yield start, end, NAME

@@ -1,7 +1,6 @@
 """Personal data with a recognisable shape, and the user's name in a path."""
 
 import ipaddress
-import re
 
 from wakelog_plugins.policies.default.rule import (
     BLANK,
@@ -66,7 +65,7 @@ def _passes_luhn(digits: bytes) -> bool:
 
 def _is_iban(found: Candidate) -> bool:
     """Check the IBAN with and without its last groups, which may be words in capitals."""
-    groups = re.split(rb"[ +-]", found.text)
+    groups = lazy_regex(rb"[ +-]").split(found.text)
     return any(_passes_mod_97(b"".join(groups[:end]).decode()) for end in (None, -1, -2))
 
 
@@ -87,7 +86,9 @@ def _is_public_ipv4(found: Candidate) -> bool:
     """
     if len(found.text) == len("1.2.3.4") or _VERSION_BEFORE.search(found.before[-12:]):
         return False
-    if re.search(rb"\w\Z|\d\.\Z", found.before[-2:]) or re.match(rb"\w|\.\d", found.after):
+    if lazy_regex(rb"\w\Z|\d\.\Z").search(found.before[-2:]) or lazy_regex(rb"\w|\.\d").match(
+        found.after
+    ):
         return False
     try:
         address = ipaddress.ip_address(found.text.decode())
@@ -104,7 +105,10 @@ def _is_ipv6(found: Candidate) -> bool:
 
 
 def _is_whole_mac(found: Candidate) -> bool:
-    return not (re.search(rb"\b\w\w[:-]\Z", found.before) or re.match(rb"[:-]\w", found.after))
+    return not (
+        lazy_regex(rb"\b\w\w[:-]\Z").search(found.before)
+        or lazy_regex(rb"[:-]\w").match(found.after)
+    )
 
 
 def shape(name: str, regex: str) -> Rule:

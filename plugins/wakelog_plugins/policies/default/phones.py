@@ -1,7 +1,6 @@
 """Phone numbers. Common shapes are matched directly, and phonenumbers knows the other plans."""
 
 import functools
-import re
 from collections import defaultdict
 
 lazy import phonenumbers
@@ -47,7 +46,7 @@ def _is_international(found: Candidate) -> bool:
 
 
 def _is_undated(found: Candidate) -> bool:
-    return not (_DATE.match(found.text) or re.search(rb"\d[:/-]\Z", found.before[-2:]))
+    return not (_DATE.match(found.text) or lazy_regex(rb"\d[:/-]\Z").search(found.before[-2:]))
 
 
 def _has_a_trunk_prefix(found: Candidate) -> bool:
@@ -64,7 +63,9 @@ def _is_written_as_at_home(found: Candidate) -> bool:
     is_marked = found.text.startswith(b"0") or b"(" in found.text
     if not (_is_phone(found, 8 if is_marked else 9) and _is_undated(found)):
         return False
-    is_in_a_row = re.search(rb"\d \Z|-\Z", found.before[-2:]) or re.match(rb" \d|:\d", found.after)
+    is_in_a_row = lazy_regex(rb"\d \Z|-\Z").search(found.before[-2:]) or lazy_regex(
+        rb" \d|:\d"
+    ).match(found.after)
     if is_in_a_row or _AMOUNT.fullmatch(found.text) or not (is_marked or b" " in found.text):
         return False
     groups = _GROUP.findall(found.text.decode())

@@ -76,7 +76,7 @@ def _is_labelled(number: re.Match[bytes], position: int) -> bool:
     A plain number that follows whole words is more often a price or a count.
     """
     between = _LABEL_WORDS.sub(b"", number.string[position : number.start(1)])
-    is_near = len(between) <= 9 and not re.search(rb"[A-Za-z]{4}", between)
+    is_near = len(between) <= 9 and not lazy_regex(rb"[A-Za-z]{4}").search(between)
     return is_near or number[1].startswith((b"0", b"+", b"("))
 
 

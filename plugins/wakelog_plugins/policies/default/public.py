@@ -1,7 +1,5 @@
 """Shields text that is random but public, such as ids, from the rule for high entropy."""
 
-import re
-
 from wakelog_plugins.policies.default import keys, randomness
 from wakelog_plugins.policies.default.rule import HARMLESS, Candidate, any_of, lazy_regex, pattern
 
@@ -20,7 +18,7 @@ def follows_an_id_name(found: Candidate) -> bool:
 
 
 def _is_whole_object_id(found: Candidate) -> bool:
-    goes_on = re.match(rb"[+=]|[_-][A-Za-z0-9]{8}", found.after) or found.before.endswith(
+    goes_on = lazy_regex(rb"[+=]|[_-][A-Za-z0-9]{8}").match(found.after) or found.before.endswith(
         (b"+", b"-")
     )
     return not goes_on and randomness.is_object_id(found.text)

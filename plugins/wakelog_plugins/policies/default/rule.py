@@ -1,5 +1,6 @@
 """A rule finds one kind of sensitive text. Texts are bytes of UTF-8."""
 
+import functools
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -63,6 +64,7 @@ def marker(rule: str, value: Any, pseudonym: Callable[[Any], str]) -> str:
     return redacted(rule, pseudonym(value))
 
 
+@functools.lru_cache(maxsize=1024)
 class _LazyRegex:
     def __init__(self, regex: Any, flags: int) -> None:
         self._arguments = (regex, flags)
@@ -74,7 +76,10 @@ class _LazyRegex:
 
 
 def lazy_regex[Text: (str, bytes)](regex: Text, flags: int = 0) -> re.Pattern[Text]:
-    """Return a pattern of `re` that is compiled at its first use, which spares start-up time."""
+    """Return a pattern of `re` that is compiled at its first use, which spares start-up time.
+
+    Use it in place of `re.search` and the like, whose compiler can absorb a signal's exception.
+    """
     return cast("re.Pattern[Text]", _LazyRegex(regex, flags))
 
 

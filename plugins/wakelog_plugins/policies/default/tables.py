@@ -1,6 +1,5 @@
 """Finds sensitive columns by their headings, in CSV, tab-separated text, Markdown and SQL."""
 
-import re
 from collections.abc import Iterator
 
 from wakelog_plugins.policies.default import keys, people, values
@@ -55,7 +54,7 @@ def _in_row(kinds: list[_Column], cells: list[tuple[int, bytes]]) -> Iterator[Fo
 
 def _cells(text: bytes, start: int, end: int, delimiter: bytes) -> Iterator[tuple[int, bytes]]:
     """Yield each cell's position and text. A delimiter between quotes does not end a cell."""
-    cell = re.compile(rb""" *(?:"[^"]*+"|'[^']*+')?[^%b]*+""" % delimiter)
+    cell = lazy_regex(rb""" *(?:"[^"]*+"|'[^']*+')?[^%b]*+""" % delimiter)
     while start <= end and (match := cell.match(text, start, end)):
         yield match.end() - len(match[0].lstrip(_PADDING)), match[0].strip(_PADDING)
         start = match.end() + 1

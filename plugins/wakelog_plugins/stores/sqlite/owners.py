@@ -16,6 +16,7 @@ from wakelog_plugins.stores.sqlite import library, locks
 from wakelog_plugins.stores.sqlite.files import Descriptors
 
 _PROCESS_BITS = 22  # The low bits of an owner's number are its process id.
+_TOKEN, _TOKEN_OF_FORMAT_1 = re.compile("[0-9a-f]{1,15}"), re.compile("[0-9a-f]{32}")
 _DO_NOT_FORK: int | None = getattr(mmap, "MADV_DONTFORK", None)
 
 
@@ -64,9 +65,9 @@ class Owner:
 
 
 def is_alive(token: str, journal: Path, descriptor: int) -> bool:
-    if re.fullmatch("[0-9a-f]{1,15}", token):
+    if _TOKEN.fullmatch(token):
         return number_is_alive(int(token, 16), descriptor)
-    is_of_format_1 = re.fullmatch("[0-9a-f]{32}", token) is not None
+    is_of_format_1 = _TOKEN_OF_FORMAT_1.fullmatch(token) is not None
     return is_of_format_1 and _is_locked(f"{journal}-owners/{token}.lock")
 
 
