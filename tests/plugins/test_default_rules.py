@@ -177,10 +177,11 @@ def test_names_and_addresses_can_be_switched_off():
     assert policy.wakelog_redact(values, str) == values
 
 
-def test_names_in_plain_words_are_not_looked_at_one_by_one(monkeypatch):
+@pytest.mark.parametrize("words", ["key ", "key a1 ", "password a1 ", "key=a ", "seed: abcdef12\n"])
+def test_names_in_plain_words_are_not_looked_at_one_by_one(monkeypatch, words):
     looks, value_of = [], assignments._value_of
     monkeypatch.setattr(assignments, "_value_of", lambda *a: looks.append(a) or value_of(*a))
-    assert scrubbed("key " * 50_000 + "password=hunter").endswith("password=[redacted:secret]")
+    assert scrubbed(words * 10_000 + "password=hunter").endswith("password=[redacted:secret]")
     assert len(looks) < 500
 
 

@@ -25,7 +25,7 @@ class PatternSet:
 
         The search stops at the first match, and so skips random text that would be slow to scan.
         """
-        return bool(self.patterns) and self._any.search(text) is not None
+        return bool(self.patterns) and self._up_to_any.match(text) is not None
 
     def lines_in(self, text: bytes) -> list[int]:
         """Return the numbers, from 0, of the lines that a match touches. Each ends in a newline."""
@@ -52,9 +52,18 @@ class PatternSet:
 
     @functools.cached_property
     def _any(self) -> Any:
+        return self._after("")
+
+    @functools.cached_property
+    def _up_to_any(self) -> Any:
+        """A match of this starts with the text, so RE2 needs no second automaton to go back."""
+        return self._after("(?s:.)*?")
+
+    def _after(self, lead: str) -> Any:
         options = _options()
         options.never_capture = True
-        return re2.compile("|".join(f"(?m:{each})" for each in self.patterns).encode(), options)
+        patterns = "|".join(f"(?m:{each})" for each in self.patterns)
+        return re2.compile(f"{lead}(?:{patterns})".encode(), options)
 
     @functools.cached_property
     def _set(self) -> Any:

@@ -7,6 +7,7 @@ value that is accepted.
 
 import functools
 import re
+import sys
 from collections.abc import Iterator
 
 from wakelog.plugin.patterns import linear_regex
@@ -17,11 +18,14 @@ from wakelog_plugins.policies.default.rule import Found, Rule, any_of, lazy_rege
 _GLANCE_BYTES = 300
 _LEAD_BYTES = 52
 # Every value has one of these in it, or near its name. Names in plain words are skipped in bulk.
-# A number of up to three digits is a plain word too.
+# A word is plain in spite of a digit if it has under six characters, and so is a short number.
 _SIGN_OF_A_VALUE = (
-    r"[^A-Za-z\d\s.,;-]|[a-z][A-Z]|[A-Za-z]{20}|(?:^|\W)-\w|(?i:env|set) "
-    r"|[A-Za-z][.,;-]*\d|\d[.,;-]*[A-Za-z]|\d(?:[\sA-Z.,;-]*\d){3}"
-)
+    r"[^A-Za-z\d\s.,;-]|[a-z][A-Z]|[A-Za-z]{20}|(?:^|\W)-\w|(?i:env|setx?) "
+    r"|\d(?:[\sA-Z.,;-]*\d){3}"
+) + "".join(rf"|\S{{{n}}}\d\S{{{5 - n}}}" for n in range(6))
+# Under a weak name, such as "key", a value is opaque, or a UUID, or else follows a lone slash.
+_SIGN_OF_A_KEY = rf"{randomness.SIGN_OF_OPAQUE}|-[0-9A-Fa-f]{{12}}|/\W"
+_KEY_REACH_BYTES = 2000  # The attributes of a tag may stand between a name and its value.
 
 # These words talk about a secret, and are none.
 _NO_VALUE = any_of(r"""
@@ -35,6 +39,7 @@ _TYPE_OR_ENCODING = lazy_regex(rb"(?i)[a-z]*(?:char|binary)2?\(\d+\)?|utf-?8|bas
 _SIGILED = lazy_regex(rb"[*$]{1,2}[a-z_]+(?:->\w+)?")  # A pointer or a variable.
 # After `in` or `Literal`, a bracket opens a list of names, and not a name and its value.
 _OPENS_A_PAIR = lazy_regex(rb"""(?<!\bin )(?<!Literal)[(\[]["'\\b]*\Z""")
+_SETTER = lazy_regex(r"(?:^|\.)(?:set|with|[a-z]+$)")
 _LABEL = lazy_regex(rb"[A-Z_]+")
 _COUNT = lazy_regex(rb"\d[\d._]{0,6}|0x[0-9A-Fa-f]{1,8}L?")
 # A sentence describes the secret, as in a docstring's list of parameters.
@@ -54,16 +59,14 @@ def _regex(pattern: str) -> re.Pattern[bytes]:
 
 
 def _find(text: bytes) -> Iterator[Found]:
-    position, sign = 0, -1
-    while word := linear_regex(keys.HINT).search(text, position):
+    position, sign, sign_of_key = 0, -1, -1
+    next_word = linear_regex(keys.HINT).search
+    while word := next_word(text, position):
         start, end = word.span()
         if sign < start - _LEAD_BYTES:
-            next_sign = linear_regex(_SIGN_OF_A_VALUE).search(text, max(start - _LEAD_BYTES, 0))
-            if not next_sign:
-                return
-            sign = next_sign.start()
+            sign = _next(_SIGN_OF_A_VALUE, text, max(start - _LEAD_BYTES, 0))
         if sign > end + _GLANCE_BYTES:
-            position = sign - _GLANCE_BYTES
+            position = min(sign - _GLANCE_BYTES, len(text))
             continue
         position = end
         if end < len(text) or not text[-1:].isalnum():
@@ -73,12 +76,32 @@ def _find(text: bytes) -> Iterator[Found]:
         if text[end - 1 : end + 1].isalnum() and end < len(text):  # No name is so long.
             continue
         name = text[start:end].decode(errors="ignore")
-        kind = keys.kind_of(name)
+        kind, is_weak = _kind_of(name)
+        if is_weak and sign_of_key < start:
+            sign_of_key = _next(_SIGN_OF_A_KEY, text, start)
+        if kind is None or (is_weak and sign_of_key > end + _KEY_REACH_BYTES):
+            continue
         if name.lower() == "key" and _is_qualified(text, start):
             kind = Kind.KEY
-        if kind not in (None, Kind.ID) and (found := _value_of(name, kind, text, start, end)):
+        if found := _value_of(name, kind, text, start, end):
             position = max(position, found[1])
             yield found
+
+
+def _next(sign: str, text: bytes, position: int) -> int:
+    """Return where a pattern next occurs, or else a position that is out of every reach."""
+    match = linear_regex(sign).search(text, position)
+    return match.start() if match else sys.maxsize
+
+
+@functools.lru_cache(maxsize=4096)
+def _kind_of(name: str) -> tuple[Kind | None, bool]:
+    """Return a name's kind unless that is harmless, and whether the name is weak."""
+    kind = keys.kind_of(name)
+    is_weak = kind in (Kind.KEY, Kind.SESSION) or (
+        kind is Kind.SUSPECT and not keys.is_ambiguous(name)
+    )
+    return None if kind is Kind.ID else kind, is_weak
 
 
 def _is_qualified(text: bytes, start: int) -> bool:
@@ -128,7 +151,7 @@ def _is_inspected(name: str, kind: Kind | None, separator: bytes, value: bytes) 
     looks_secret = _MIXED.fullmatch(value) or randomness.is_opaque(value)
     is_word = not looks_secret or _LABEL.fullmatch(value) is not None
     if separator == b"(":
-        is_setter = lazy_regex(r"(?:^|\.)(?:set|with|[a-z]+$)").search(name) is not None
+        is_setter = _SETTER.search(name) is not None
         is_prompt = value.rstrip().endswith(b":")
         return kind in _OF_PEOPLE or is_prompt or (is_word and not is_setter)
     is_compared = separator.strip(b" \"']")[:2] in (b"==", b"!=")

@@ -126,6 +126,7 @@ _NAME = lazy_regex(rf"[\w{_MARKS} .:/$@\[\]-]+")
 _BOUNDARY = lazy_regex(rf"(?:[^\w{_MARKS}]|[\d_])+|(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
 
 
+@functools.lru_cache(maxsize=4096)
 def is_ambiguous(name: str) -> bool:
     """Tell whether this name of the kind SUSPECT may also name a password."""
     return lazy_regex(_AMBIGUOUS).search(name.lower()) is not None
@@ -142,6 +143,7 @@ def kind_of_column(heading: str) -> Kind | None:
     return Kind.SUSPECT if heading.lower() in ("token", "cookie") else kind
 
 
+@functools.lru_cache(maxsize=4096)
 def is_issued(qualifier: str) -> bool:
     """Tell whether this word before "key", as in "API key", makes it a credential."""
     return (

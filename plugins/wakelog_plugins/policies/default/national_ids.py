@@ -70,6 +70,10 @@ def is_named(key: str, value: str) -> bool:
     return (len(lead), len(text), NAME) in _find(text)
 
 
+def is_label(key: str) -> bool:
+    return _as_label(key[-64:]) is not None
+
+
 @functools.lru_cache(maxsize=4096)
 def _as_label(key: str) -> bytes | None:
     label = key.encode(errors="replace") + b": "

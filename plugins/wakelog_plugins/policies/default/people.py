@@ -130,15 +130,16 @@ def is_address_part(key: str) -> bool:
 
 
 _NAMED = rf"""\b{_PLAIN_NAME}["']? ?[:=] ?["']?([A-Z\xc3-\xed](?:[^"'\n\\,;|=:(){{}}\0]|'\w)*)"""
-_CONTEXT = lazy_regex(
+_CONTEXT = (
     rf"""(?is)\b{_PERSONAL_MEMBERS}["']? ?[:=]"""
-    rf"""|{_PEOPLE}s?(?:.details)?["']?(?: ?[:=]\s*\[?\s*\{{|\(|:\n)""".encode()
+    rf"""|{_PEOPLE}s?(?:.details)?["']?(?: ?[:=]\s*\[?\s*\{{|\(|:\n)"""
 )
 _REACH_BYTES = 160
 
 
 def _find(text: bytes) -> Iterator[Found]:
     """Find the values of `name` in text that spells an object, such as JSON, YAML or a form."""
+    has_context = linear_regex(_CONTEXT).search
     for match in linear_regex(_NAMED).finditer(text):
         start, value = match.start(1), match[1]
         if text.startswith((b"\\u", b"\\x"), match.end()):  # The next layer has the whole name.
@@ -147,9 +148,9 @@ def _find(text: bytes) -> Iterator[Found]:
             value = value.rpartition(b" ")[0]
         end = start + len(value.rstrip())
         before = text[max(start - _REACH_BYTES, 0) : start].rpartition(b"}")[2]
-        after = lazy_regex(rb"[{}]").split(text[end : end + _REACH_BYTES])[0]
-        is_proper = is_proper_name(text[start:end].decode(errors="ignore"))
-        if is_proper and _CONTEXT.search(before + b" " + after):
+        after = text[end : end + _REACH_BYTES].partition(b"{")[0].partition(b"}")[0]
+        name = text[start:end].decode(errors="ignore")
+        if has_context(before + b" " + after) and is_proper_name(name):
             yield start, end, NAME
 
 

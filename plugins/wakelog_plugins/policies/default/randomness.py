@@ -9,6 +9,8 @@ from wakelog.plugin.patterns import linear_regex
 from wakelog_plugins.policies.default.rule import Found, Rule, lazy_regex
 
 MIN_RANDOM_LENGTH = 20
+# An RE2 pattern that occurs in every text that `is_opaque`.
+SIGN_OF_OPAQUE = r"[a-z][A-Z]|[A-Z]{2}[a-z]|[A-Za-z]\d+[A-Za-z]|\d[A-Za-z]+\d|[A-Za-z\d]{16}"
 
 _PIECE = lazy_regex(rb"[A-Za-z0-9]+")
 _SEGMENT = lazy_regex(rb"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")

@@ -4,10 +4,12 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import msgspec
+
 from wakelog.plugin import JsonObject, is_redacted, redacted
 from wakelog.plugin.patterns import Echoes
 from wakelog_plugins.policies import pairs
-from wakelog_plugins.policies.default import declared, keys, members, people
+from wakelog_plugins.policies.default import declared, keys, members, national_ids, people
 from wakelog_plugins.policies.default.descriptions import is_description
 from wakelog_plugins.policies.default.keys import Kind
 from wakelog_plugins.policies.default.rule import lazy_regex, marker
@@ -32,14 +34,23 @@ _WITHOUT_PSEUDONYMS = ("arguments", "metadata")
 _SHORTEST_CARD = 10**13
 
 
+class _Key(msgspec.Struct, frozen=True):
+    """What a key says, whatever its value is."""
+
+    kind: Kind | None
+    is_suspect: bool  # A rule might match the key's own text.
+    is_telling: bool  # Its value might be removed whole.
+    names_object: bool
+
+
 @functools.lru_cache(maxsize=4096)
-def _classify_key(scanner: Scanner, key: str) -> tuple[bool, Kind | None]:
-    """Return whether a rule might match the key's own text, and the key's kind."""
+def _classified(scanner: Scanner, key: str) -> _Key:
     text = key.encode(errors="surrogatepass")
     kind = keys.kind_of(key)
     if kind not in (Kind.ID, Kind.PERSON) and not keys.HINTS.found(text):
         kind = None  # Scrub nothing that the hints would have let through.
-    return scanner.suspects(text), kind
+    is_telling = kind not in (None, Kind.ID) or national_ids.is_label(key)
+    return _Key(kind, scanner.suspects(text), is_telling, bool(_OBJECTS.fullmatch(key)))
 
 
 class Walk:
@@ -72,9 +83,10 @@ class Walk:
         scrubbed, implied = {}, self._implied_names(value, path)
         for key, member in value.items():
             name = self._label(value) or key if key in pairs.LABELLED else key
-            name = implied.get(key, name)
+            if implied:
+                name = implied.get(key, name)
             safe_key = key
-            if len(key) > keys.MAX_LENGTH or _classify_key(self._scanner, key)[0]:
+            if len(key) > keys.MAX_LENGTH or _classified(self._scanner, key).is_suspect:
                 safe_key = self._scanner.scrubbed(key, self._pseudonym)
             scrubbed[safe_key] = self._value(member, (*path, key), name)
         for key in _ROWS.intersection(value):
@@ -85,7 +97,7 @@ class Walk:
 
     def _implied_names(self, value: JsonObject, path: Path) -> dict[str, str]:
         """Return clearer names for members such as `name` and `number`, from their context."""
-        parent = next((step for step in reversed(path) if isinstance(step, str)), "")
+        parent = _last_key(path)
         if path in _HOLDING_LABELS:
             return dict.fromkeys(_LABELS, "label_id")
         if "logprob" in value:  # Its `token` is a piece of a model's text.
@@ -112,7 +124,7 @@ class Walk:
         return next((label for label in labels if self._is_sensitive_name(label)), None)
 
     def _kind(self, name: str) -> Kind | None:
-        return _classify_key(self._scanner, name[-keys.MAX_LENGTH :])[1]
+        return _classified(self._scanner, name[-keys.MAX_LENGTH :]).kind
 
     def _is_sensitive_name(self, name: Any) -> bool:
         """Tell whether this value may be the name of another value that is sensitive."""
@@ -123,8 +135,11 @@ class Walk:
     def _value(self, value: Any, path: Path, name: str = "") -> Any:
         if self._exempt and any(each.matches(path) for each in self._exempt):
             return value
-        kind = self._kind(name) if name else None
-        rule = (kind and members.rule_for(name, kind, value)) or members.national_id(name, value)
+        key = _classified(self._scanner, name[-keys.MAX_LENGTH :])
+        kind = key.kind
+        rule = key.is_telling and (
+            (kind and members.rule_for(name, kind, value)) or members.national_id(name, value)
+        )
         if rule and rule not in self._scanner.disabled and not self._holds_exempt(value, path):
             if rule == "secret":
                 self._secrets.append(value)
@@ -141,18 +156,19 @@ class Walk:
         if isinstance(value, str):
             if path in _DECIDERS:
                 return self._scanner.without_credentials(value)
-            if _is_handle(path, value):
+            if value.startswith("secret:") and str(path[0]).startswith("secret_handle"):
+                # A secret's handle would otherwise read as an assignment.
                 return "secret:" + self._scanner.scrubbed(value[7:], self._pseudonym)
-            is_id = kind is Kind.ID or (len(value) <= 48 and bool(_OBJECTS.fullmatch(name)))
+            is_id = kind is Kind.ID or (key.names_object and len(value) <= 48)
             return self._scanner.scrubbed(value, self._pseudonym, is_id=is_id)
         if isinstance(value, dict):
             # Only the exempt parts of a secret are kept, and the keys of a declared one.
             if name == members.DECLARED or (kind and members.rule_for(name, kind, value)):
                 return {
-                    self._scanner.scrubbed(key, self._pseudonym): self._value(
-                        member, (*path, key), name
+                    self._scanner.scrubbed(each, self._pseudonym): self._value(
+                        member, (*path, each), name
                     )
-                    for key, member in value.items()
+                    for each, member in value.items()
                 }
             return self.members(value, path)
         if isinstance(value, list):
@@ -228,6 +244,8 @@ class Walk:
             arguments[number] = self._scanner.scrubbed_after(lead, argument, self._pseudonym)
 
 
-def _is_handle(path: Path, value: str) -> bool:
-    """Tell whether the value is a secret's handle, which would otherwise read as an assignment."""
-    return value.startswith("secret:") and str(path[0]).startswith("secret_handle")
+def _last_key(path: Path) -> str:
+    for step in reversed(path):
+        if type(step) is str:
+            return step
+    return ""
