@@ -11,7 +11,7 @@ from wakelog.bus.blocks import Block
 from wakelog.bus.errands import errand
 from wakelog.config import settings
 from wakelog.format.payloads import Labelled
-from wakelog.runtime import labels, runs, stragglers
+from wakelog.runtime import children, labels, runs, stragglers
 from wakelog.runtime.blocks import BlockCall
 from wakelog.runtime.calls import Call, enclosing, start_call
 from wakelog.runtime.recorder import Recorder
@@ -49,7 +49,8 @@ class RunBlock(Block):
             self._enter_nested(parent)
         elif parent is not SUSPENDED and not settings.recording_is_off():
             opening = yield from errand(lambda: runs.look_up(self.find_recorder(), self._terms))
-            self._call = root = runs.drafted(opening, self._name, self._terms)
+            inherited = self._may_nest and children.parent and children.parent.terms(self._terms)
+            self._call = root = runs.drafted(opening, self._name, inherited or self._terms)
             opening.recorder.adopt(root.run)
             root.enter()
             yield from runs.await_start(root)

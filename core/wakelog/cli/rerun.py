@@ -15,7 +15,7 @@ from wakelog.config import settings
 from wakelog.pipeline import rerunning
 from wakelog.runtime import failures
 from wakelog.runtime.calls import enclosing, program
-from wakelog.runtime.rerunning import current, open_reruns
+from wakelog.runtime.rerunning import current, open_reruns, tell_children
 
 DIVERGED = 6
 
@@ -61,6 +61,7 @@ def rerun(
     program.call = None
     if answerer:  # Exit handlers and daemon threads must not reach a tool either.
         open_reruns.append(answerer)
+        tell_children()
     sys.stdout.flush()  # What the program has printed comes first, in a pipe too.
     terminal.tell(f"the rerun is recorded as {run.id}")
     return (

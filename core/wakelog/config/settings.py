@@ -33,7 +33,13 @@ _MISTYPED_ADDRESS = re.compile(r"://|(?i:(password|\bpwd)\s*=|\bpostgres(ql)?:)|
 _LISTS = ("filters", "policies", "observers")
 # These variables are not settings. Wakelog reads some of them elsewhere, and Kubernetes sets the
 # others in every pod beside a service named "wakelog".
-_OTHER_VARIABLES = ("WAKELOG_DISABLED", "WAKELOG_TOKEN", "WAKELOG_PORT", "WAKELOG_SERVICE_")
+_OTHER_VARIABLES = (
+    "WAKELOG_DISABLED",
+    "WAKELOG_RERUN",
+    "WAKELOG_TOKEN",
+    "WAKELOG_PORT",
+    "WAKELOG_SERVICE_",
+)
 
 
 class Options(TypedDict, total=False):
@@ -83,7 +89,7 @@ def resolve(options: Mapping[str, Any]) -> Settings:
         raise SettingsError("[tool.wakelog] cannot set 'project': that file's folder is the root")
     values: dict[str, Any] = {"store": root / ".wakelog" / "traces.sqlite"}
     for layer, base in ((file, root), (environment, Path()), (arguments, Path())):
-        values |= layer | _merged(values, layer)
+        values |= layer | merged(values, layer)
         if "store" in layer:
             values["store"] = store_location(layer["store"], base)
         if "index" in layer:
@@ -91,18 +97,18 @@ def resolve(options: Mapping[str, Any]) -> Settings:
     return converted(values | {"project": root}, Settings, "setting", strict=False)
 
 
-def _merged(lower: Mapping[str, Any], upper: Mapping[str, Any]) -> dict[str, Any]:
+def merged(lower: Mapping[str, Any], upper: Mapping[str, Any]) -> dict[str, Any]:
     """Return the `policies`, `plugins` and `prices` of two layers of settings, combined.
 
     Adding a policy, or settings for one plugin, must not turn the project's policies off.
     """
-    merged: dict[str, Any] = {}
+    both: dict[str, Any] = {}
     if all(isinstance(each.get("policies"), list | tuple) for each in (lower, upper)):
-        merged["policies"] = [*lower["policies"], *upper["policies"]]
+        both["policies"] = [*lower["policies"], *upper["policies"]]
     for table in ("plugins", "prices"):
         if all(isinstance(each.get(table), Mapping) for each in (lower, upper)):
-            merged[table] = {**lower[table], **upper[table]}
-    return merged
+            both[table] = {**lower[table], **upper[table]}
+    return both
 
 
 def variables() -> dict[str, str]:

@@ -1,6 +1,7 @@
 """The kill switch: a single entry in the journal, which every commit reads."""
 
 import functools
+from collections.abc import Iterable
 
 import msgspec
 
@@ -19,12 +20,12 @@ def _targets(held: bytes | None) -> frozenset[str]:
     return frozenset() if held is None else msgspec.json.decode(held, type=frozenset[str])
 
 
-def scope_for(run_id: str, held: bytes) -> str | None:
-    """Return Touba's name for the scope of the switch, or None if it is off for this run."""
+def scope_for(run_ids: Iterable[str], held: bytes) -> str | None:
+    """Return Touba's name for the scope of the switch, or None if it is off for these runs."""
     targets = _targets(held)
     if _EVERY_RUN in targets:
         return "project"
-    return "runtime" if run_id in targets else None
+    return None if targets.isdisjoint(run_ids) else "runtime"
 
 
 def turn(store: Store, run_id: str | None, *, on: bool) -> None:

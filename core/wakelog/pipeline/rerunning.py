@@ -57,6 +57,7 @@ class _RerunScope(RunScope):
         self._outer = rerunning.of_context.get()
         rerunning.of_context.set(self._rerun)
         rerunning.open_reruns.append(self._rerun)
+        rerunning.tell_children()
         yield from super().entering()
         if run := self._block.run:
             run.stands_for_block = tape.name
@@ -72,6 +73,7 @@ class _RerunScope(RunScope):
         failure = None if is_outranked else rerun.failure
         with suppress(ValueError):
             rerunning.open_reruns.remove(rerun)
+        rerunning.tell_children()
         rerunning.of_context.set(self._outer)
         yield from super().leaving(failure or error)
         self._rerun = None

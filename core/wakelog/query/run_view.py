@@ -59,7 +59,7 @@ class RunView:
         outline, last = self._outline, trace.segments[-1]
         state = self._ending or ("recording" if last.live else "interrupted")
         switch = store and entries.fetch(store, entries.KILL_SWITCH)
-        scope = switch and killswitch.scope_for(trace.run_id, switch)
+        scope = switch and killswitch.scope_for([trace.run_id], switch)
         asked = approvals.of_run(store, trace.run_id) if store else {}
         return {
             "run_id": trace.run_id,

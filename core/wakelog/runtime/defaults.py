@@ -8,6 +8,7 @@ from wakelog.base.shelter import sheltered
 from wakelog.bus.observers import Observer
 from wakelog.config import loading, settings
 from wakelog.config.settings import Options, Settings
+from wakelog.runtime import children
 from wakelog.runtime.recorder import Recorder
 
 _RECORDERS_KEPT = 8
@@ -19,6 +20,10 @@ _known_journals: dict[Any, Any] = {}  # The stores note their journals here, whi
 
 def default_recorder(options: Options) -> Recorder:
     """Return the one recorder for these options, the present variables and the working folder."""
+    if parent := children.parent:
+        if not options and (inherited := parent.settings.recorder()):
+            return inherited
+        options = parent.options(options)
     key = _fingerprint([options, settings.variables(), os.getcwd()])  # noqa: PTH109
     return _by_fingerprint.get(key) or sheltered(_new_recorder, key, options)
 

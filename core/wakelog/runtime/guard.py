@@ -12,6 +12,7 @@ from wakelog.format import kinds
 from wakelog.format.payloads import ToolStatus
 from wakelog.journal import effects, entries
 from wakelog.journal.keys import Keys
+from wakelog.runtime import children
 from wakelog.runtime.arguments import Bound
 from wakelog.runtime.blocks import open_tenants
 from wakelog.runtime.by_value import Unreadable
@@ -83,7 +84,7 @@ class Guard:
         if tenant is None and current.get() is None and open_tenants:
             problem = "was called outside the run of any tenant; use wakelog.carry for a thread"
             raise ToolRefused(f"{self.name} {problem}", "TenantUnknown")
-        return tenant
+        return tenant if parent else children.tenant()
 
     def _scope(self, tenant: str | None, bound: Bound) -> Scope:
         try:

@@ -73,7 +73,7 @@ class Hold:
         """A run that only waits makes no commit, which would have read the kill switch."""
         run = self._run
         if switch := entries.fetch(run.store, entries.KILL_SWITCH):
-            run.kill_scope = run.kill_scope or killswitch.scope_for(run.id, switch)
+            run.kill_scope = run.kill_scope or killswitch.scope_for(run.killed_with, switch)
         try:
             check_limits(self._caller, self._tool_ref, charge=False)
         except Stop:

@@ -121,7 +121,7 @@ class _Watcher:
         if has_room and probed is None:
             return
         for run in filter(None, map(self.runs.get, buffers)):
-            if probed and (scope := killswitch.scope_for(run.id, probed)):
+            if probed and (scope := killswitch.scope_for(run.killed_with, probed)):
                 run.kill_scope = scope
             if not has_room and run.buffer.is_recording:
                 run.buffer.fail(self._quota.error())

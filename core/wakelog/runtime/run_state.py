@@ -49,6 +49,7 @@ class RunState:
         self.ending: RunCompleted | None = None
         self.stop: Stop | None = None  # A pause or a cancellation, which holds for the whole run.
         self.kill_scope: str | None = None  # The reach of the kill switch, once a commit saw it.
+        self.killed_with: tuple[str, ...] = (self.id,)  # In a child process, its parents' too.
         self.framework_pauses: set[str] = set()  # Those that have not gone on yet.
         self.repeatable_effects = 0  # A start from the top would repeat this many tool calls.
         self.requested_tools: RequestedTools | None = None  # Those that a model has asked for.

@@ -17,7 +17,7 @@ from wakelog.format import kinds, trace
 from wakelog.format.jsontext import JsonObject
 from wakelog.format.payloads import Ending, RunCompleted, RunStarted
 from wakelog.journal.keys import Keys
-from wakelog.runtime import failures, labels, limits, otel, segments
+from wakelog.runtime import children, failures, labels, limits, otel, segments
 from wakelog.runtime.blocks import BlockCall, open_tenants
 from wakelog.runtime.calls import Inherited
 from wakelog.runtime.carrying import carry_into_thread_pools
@@ -46,6 +46,7 @@ def look_up(recorder: Recorder, terms: Terms = NO_TERMS, *, despite_quota: bool 
     """Read the store. This may block, but leaves nothing to undo."""
     notice_fork()
     carry_into_thread_pools()
+    children.carry_into_children()
     keys = recorder.journal_keys()
     if not despite_quota:
         recorder.quota.check()
@@ -119,6 +120,8 @@ def _start(run: RunState, terms: Terms, facts: RunStarted, now: float) -> BlockC
     recorder, buffer, policies = run.recorder, run.buffer, run.recorder.policy_facts
     entry = target(buffer.header["entry_ref"])
     handoff = terms.handoff or Handoff()
+    if children.parent and handoff is children.parent.handoff:
+        run.killed_with += children.parent.run_ids
     run.otel = otel.start_facts(run, recorder.service_name, handoff.traceparent)
     facts = replace(
         facts,

@@ -11,7 +11,7 @@ from wakelog.bus.barrier import Wait
 from wakelog.bus.errands import errand
 from wakelog.format import trace
 from wakelog.format.payloads import RunStarted
-from wakelog.runtime import labels, limits, runs
+from wakelog.runtime import children, labels, limits, runs
 from wakelog.runtime.blocks import BlockCall
 from wakelog.runtime.calls import Call
 from wakelog.runtime.defaults import default_recorder
@@ -36,7 +36,10 @@ def run_for_call(target_ref: str, parent: Call | None) -> Generator[Wait, None, 
 
     opening = yield from errand(look_up)
     origin = RunStarted(detached=bool(busy))
-    root = runs.drafted(opening, trace.short_name(target_ref), _terms_of(parent), origin)
+    terms = _terms_of(parent)
+    if children.parent and (is_forked or not parent):
+        terms = children.parent.terms(terms)
+    root = runs.drafted(opening, trace.short_name(target_ref), terms, origin)
     if parent and not is_forked:
         _inherit(root, parent)
     return root
