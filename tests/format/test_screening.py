@@ -9,6 +9,7 @@ from hypothesis import given, strategies as st
 
 import wakelog
 from support import cli, saved, small_trace
+from wakelog.format.groups import EventGroup
 from wakelog.format.validation import Validator
 from wakelog.redaction.pattern_set import PatternSet
 
@@ -42,7 +43,10 @@ def verdict(document, *, in_bulk):
     validator = Validator({key: document[key] for key in document if key != "events"})
     validator.check(first)
     try:
-        validator.check_all(middle) if in_bulk else list(map(validator.check, middle))
+        if in_bulk:
+            validator.check_all(EventGroup.of(middle))
+        else:
+            list(map(validator.check, middle))
     except wakelog.InvalidTrace as error:
         return error.code, error.path
     return validator.count

@@ -7,18 +7,21 @@ from wakelog.audit import words
 from wakelog.audit.diagnostics import Diagnostics
 from wakelog.audit.leaks import LeakScan
 from wakelog.base.errors import InvalidTrace, StorageError, WakelogError
-from wakelog.format import jsontext, kinds, refused
+from wakelog.format import kinds, refused
 from wakelog.format.documents import Document, Trace
 from wakelog.format.fields import is_tool
+from wakelog.format.groups import EventGroup
 from wakelog.format.jsontext import JsonObject
 from wakelog.format.trace_files import TraceFile
 from wakelog.format.validation import Validator
+from wakelog.redaction.sieve import Sieve
 from wakelog.views.calls import CallFold, CallNode
 
 # A check is called with every event, in groups.
 type Check = Callable[[list[JsonObject]], None]
 
 _GROUP_BYTES = 256 * 1024
+_BOUNDS = frozenset({kinds.RUN_STARTED, kinds.RUN_COMPLETED})
 
 
 class Rule(Protocol):
@@ -75,17 +78,39 @@ def _examine_segment(
     """Pass a segment to the leak scan, the checks and the rules, and return its last event."""
     leaks.document(segment.header, "trace")
     fold = CallFold(segment.header)
-    for events, text in _validated(segment):
-        leaks.events(events, text, segment.header["run"])
+    sieve = Sieve(segment.header["run"])
+    for group in _validated(segment):
+        leaks.events(group, sieve, segment.header["run"])
         for check in checks:
-            check(events)
-        for event in _evidence_among(events, fold):
+            check(group.events)
+        for event in _evidence_among(_candidates(group, fold), fold):
             call = fold.add(event)
             for rule in rules:
                 rule.see(event, call)
     for rule in rules:
         rule.segment_ended()
-    return events[-1]
+    return group.last
+
+
+def _candidates(group: EventGroup, fold: CallFold) -> list[JsonObject]:
+    """Return the events that `_evidence_among` may pick, and decode no others."""
+    if not (columns := group.columns):
+        return group.events
+    tools = {site for site in columns.distinct_sites if is_tool(site[1])}
+    marked = {
+        position
+        for position, (kind, rest) in enumerate(zip(columns.kinds, columns.rests, strict=True))
+        if "evidence" in rest or "effect_id" in rest or kind in _BOUNDS
+    }
+    if tools:
+        marked.update(position for position, site in enumerate(columns.sites) if site in tools)
+    # An event may be picked for its link to an earlier one that was picked.
+    opened = {*fold.open, *(columns.envelopes[position].event_id for position in marked)}
+    for position, link in enumerate(() if opened.isdisjoint(columns.links) else columns.links):
+        if link in opened:
+            marked.add(position)
+            opened.add(columns.envelopes[position].event_id)
+    return group.at(sorted(marked))
 
 
 def _evidence_among(events: list[JsonObject], fold: CallFold) -> Iterator[JsonObject]:
@@ -97,7 +122,7 @@ def _evidence_among(events: list[JsonObject], fold: CallFold) -> Iterator[JsonOb
             or "effect_id" in payload
             or is_tool(payload.get("target_ref"))
             or payload.get("call_started_event_id") in fold.open
-            or event["kind"] in (kinds.RUN_STARTED, kinds.RUN_COMPLETED)
+            or event["kind"] in _BOUNDS
         ):
             yield event
 
@@ -112,23 +137,24 @@ def _check_ending(last: JsonObject, diagnostics: Diagnostics, *, live: bool) -> 
         diagnostics.add("TraceIncomplete", message, event_id=last["event_id"], severity="warning")
 
 
-def _validated(segment: Document) -> Iterator[tuple[list[JsonObject], bytes]]:
+def _validated(segment: Document) -> Iterator[EventGroup]:
     if isinstance(segment, TraceFile):  # A trace file validates its events as it reads them.
         yield from segment.groups()
         return
     validator = Validator(segment.header)
-    for events in map(jsontext.decode_lines, _joined(segment.chunks())):
-        yield events, validator.check_all(events)
+    for group in map(EventGroup.of_lines, _joined(segment.chunks())):
+        validator.check_all(group)
+        yield group
     validator.finish(allow_prefix=True)
 
 
 def _joined(chunks: Iterator[bytes]) -> Iterator[bytes]:
     """Join small chunks. A journal has a row for each tool call, and checks cost less in bulk."""
-    text = bytearray()
+    waiting, size = list[bytes](), 0
     for chunk in chunks:
-        text += chunk
-        if len(text) >= _GROUP_BYTES:
-            yield bytes(text)
-            text.clear()
-    if text:
-        yield bytes(text)
+        waiting.append(chunk)
+        if (size := size + len(chunk)) >= _GROUP_BYTES:
+            yield b"".join(waiting)
+            waiting, size = [], 0
+    if waiting:
+        yield b"".join(waiting)

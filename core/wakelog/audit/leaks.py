@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -11,8 +11,10 @@ from wakelog.audit.diagnostics import Diagnostics
 from wakelog.audit.scanner import Match, ScanFailed, Scanner, joined
 from wakelog.audit.words import Refusal
 from wakelog.format import jsontext
+from wakelog.format.groups import EventGroup
 from wakelog.format.jsontext import JsonObject
 from wakelog.format.values import FAILURE_KEY
+from wakelog.redaction.sieve import Sieve
 
 type _Search = Callable[[list[Any]], Iterator[Match]]
 
@@ -36,13 +38,26 @@ class LeakScan:
         self._diagnostics = diagnostics
         self._clean: defaultdict[str, set[bytes]] = defaultdict(set)
         self._remembered_bytes = 0
+        self._faulty: set[str | None] = set()  # The ids of this group's events that leak.
         self.complete = True
 
-    def events(self, events: list[JsonObject], text: bytes, run: JsonObject) -> None:
-        """Scan events. With counters removed their parts repeat, and each part is scanned once."""
-        if len(events) >= _WORTH_SCREENING:
+    def events(self, group: EventGroup, sieve: Sieve, run: JsonObject) -> None:
+        """Scan the suspects among the next events of a segment, which has one sieve throughout."""
+        positions: Sequence[int] = range(group.count)
+        if group.count >= _WORTH_SCREENING:
             hints = (self._words.hint, FAILURE_KEY, words.ANSWERED)
-            events = self._scanner.suspects(events, text, *hints)
+            positions = self._scanner.suspects(group, sieve, *hints)
+            if group.columns and words.ANSWERED in (kinds := group.columns.kinds):
+                answers = (n for n, kind in enumerate(kinds) if kind == words.ANSWERED)
+                positions = sorted({*positions, *answers})
+        self._faulty.clear()
+        self._scan_events(events := group.at(positions), run)
+        if self.complete:
+            pairs = zip(positions, events, strict=True)
+            sieve.clear(group, (n for n, event in pairs if event["event_id"] not in self._faulty))
+
+    def _scan_events(self, events: list[JsonObject], run: JsonObject) -> None:
+        """With counters removed, the parts of events repeat, and each part is scanned once."""
         payloads, ids = _payloads_and_ids(events)
         places = [event.get("air_ref") for event in events]
         with self._failing_closed("trace"):
@@ -138,6 +153,7 @@ class LeakScan:
 
     def _report(self, refusal: Refusal, artifact: str, event_id: str | None = None) -> None:
         code, message, field = refusal
+        self._faulty.add(event_id)
         self._diagnostics.add(code, message, artifact, field=field, event_id=event_id)
 
     @contextmanager

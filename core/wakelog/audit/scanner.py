@@ -4,7 +4,7 @@ import functools
 import os
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from wakelog.base.errors import InvalidTrace
@@ -12,11 +12,13 @@ from wakelog.base.suspension import recording_suspended
 from wakelog.config import pinning
 from wakelog.config.settings import Settings
 from wakelog.format import kinds
+from wakelog.format.groups import EventGroup
 from wakelog.format.jsontext import JsonObject
 from wakelog.format.values import FAILURE_KEY, Pseudonyms
 from wakelog.redaction.pattern_set import PatternSet
 from wakelog.redaction.policies import PolicyFailed
 from wakelog.redaction.scrubber import Scrubber
+from wakelog.redaction.sieve import Sieve
 
 _RULE = re.compile(r"\[redacted:([a-z0-9_]+)")
 _pattern_set = functools.lru_cache(maxsize=4)(PatternSet)
@@ -42,12 +44,11 @@ class Scanner:
         self._all = Scrubber(plugins) if plugins[1:] else self._default
         self._pseudonyms = Pseudonyms(os.urandom(32), "audit")
 
-    def suspects(self, events: list[JsonObject], text: bytes, *hints: str) -> list[JsonObject]:
-        """Return the events that a policy may change or a hint matches. `text` is their lines."""
+    def suspects(self, group: EventGroup, sieve: Sieve, *hints: str) -> Sequence[int]:
+        """Return the positions of the events that a policy may change or a hint may match."""
         if self._all is not self._default:  # An added policy may change any name.
-            return events
-        patterns = _pattern_set((*self._default.hints().patterns, *hints))
-        return [events[position] for position in patterns.lines_in(text)]
+            return range(group.count)
+        return sieve.suspects(group, self._default.hints(), _pattern_set(hints))
 
     def in_payloads(self, payloads: list[JsonObject]) -> Iterator[Match]:
         """Yield the matches in payloads.

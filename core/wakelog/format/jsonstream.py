@@ -5,7 +5,7 @@ ijson is not used: it turns a lone surrogate into "?", and imported traces must 
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NoReturn, TextIO
 
 from wakelog.base.errors import InvalidTrace
@@ -24,6 +24,7 @@ class JsonStream:
     def __init__(self, file: TextIO) -> None:
         self._file = file
         self._text = self._last_guessed_text = ""
+        self._guessed_right = False
         self._position = 0
         self._lines_before = 0
 
@@ -49,30 +50,36 @@ class JsonStream:
         """Stop before each value of the array that starts here. The caller must read the value."""
         return self._members("[", "]")
 
-    def batches(self) -> Iterator[list[Any]]:
-        """Yield the values of the array that starts here, many at a time if they are alike."""
-        return (self._decode_many() or [self.value()] for _ in self._members("[", "]"))
+    def batches(self, decode: Callable[[str], Any] = decode_well_formed) -> Iterator[Any]:
+        """Yield the values of the array that starts here, in lists, or many as `decode` has them.
 
-    def _decode_many(self) -> list[Any]:
-        """Decode many objects of the array in one call, or return [] if that is not possible.
+        `decode` gets the text of an array, and must raise `ValueError` if that is not JSON.
+        """
+        return (self._decode_many(decode) or [self.value()] for _ in self._members("[", "]"))
+
+    def _decode_many(self, decode: Callable[[str], Any]) -> Any:
+        """Decode many objects of the array in one call, or return None if that is not possible.
 
         Find the last place in the buffer that opens with the same first key as the current object,
         and guess that another value of the array starts there. The text before that place parses
         only if the guess is right. One guess is made for each read of the file.
         """
+        if self._guessed_right:  # Little is left of the buffer.
+            self._guessed_right = False
+            self._read_more()
         if self._text is self._last_guessed_text or self.peek() != "{":
-            return []
+            return None
         self._last_guessed_text = text = self._text
         start = self._position
         opening = text[start : text.find(":", start) + 1]
         last_opening = text.rfind(opening, start + 1)
-        last_comma = text.rfind(",", start, max(last_opening, start))
-        end = max(last_comma, start)
+        if (end := text.rfind(",", start, max(last_opening, start))) < 0:
+            return None
         try:
-            values: list[Any] = decode_well_formed(f"[{text[start:end]}]")
+            values = decode(f"[{text[start:end]}]")
         except ValueError, RecursionError:
-            return []
-        self._position = end
+            return None
+        self._position, self._guessed_right = end, True
         return values
 
     def value(self) -> Any:

@@ -3,53 +3,20 @@
 The screen only ever says yes. Whatever it doubts goes to `validation`, which decides and explains.
 """
 
-from itertools import compress
-from typing import Any
-
-import msgspec
-from msgspec import UNSET, Struct, UnsetType
+from msgspec import UNSET, Struct
 
 from wakelog.format import kinds
+from wakelog.format.groups import Columns
 
-# The checks of these kinds depend on where they stand, or on more of their payload.
-_SPECIAL_KINDS = {kinds.ADMISSION_REFUSED, kinds.RUN_COMPLETED}
-_PLAIN_KINDS = kinds.KINDS - _SPECIAL_KINDS
+_PLAIN_KINDS = kinds.KINDS.difference(kinds.TERMINAL_KINDS)
 _NO_OPENING = bytes(set(range(256)).difference(b"{[\n"))
+_AS_BRACKETS = bytes.maketrans(b"{", b"[")
 # Each forbidden key holds one of these.
 _PARTS_OF_FORBIDDEN_KEYS = [
     key.encode()
     for key in kinds.FORBIDDEN_KEYS
     if not any(other != key and other in key for other in kinds.FORBIDDEN_KEYS)
 ]
-
-
-class _Context(Struct, forbid_unknown_fields=True, frozen=True, gc=False):
-    span_id: str
-    target_ref: str
-    parent_span_id: str = "absent"
-    call_event_id: str = "absent"
-    agent_invocation_id: str = "absent"
-    agent_ref: str = "absent"
-
-
-class _Payload(Struct, frozen=True, gc=False):
-    trace_context: _Context = _Context("span:", "absent")
-    call_started_event_id: str = "absent"
-
-
-class _Place(Struct, frozen=True, gc=False):
-    pass
-
-
-class _Event(Struct, forbid_unknown_fields=True, gc=False):
-    event_id: str
-    run_id: str
-    sequence_index: int
-    kind: str
-    observed_at: str | UnsetType = UNSET
-    message: str = ""
-    air_ref: _Place = _Place()
-    payload: _Payload = _Payload()
 
 
 class Screened(Struct):
@@ -60,35 +27,37 @@ class Screened(Struct):
 
 
 def screened(
-    events: list[Any], text: bytes, run_id: str, id_prefix: str, first_index: int, max_depth: int
+    columns: Columns, run_id: str, id_prefix: str, first_index: int, max_depth: int
 ) -> Screened | None:
-    """Return None unless the events are regular ones from the middle of a run. `text` is theirs."""
-    try:
-        typed = msgspec.convert(events, list[_Event])
-    except msgspec.ValidationError, UnicodeError:
-        return None
-    indexes = range(first_index, first_index + len(typed))
-    all_kinds = [each.kind for each in typed]
-    contexts = {each.payload.trace_context for each in typed}
-    texts = [each.payload.call_started_event_id for each in typed]
-    texts += [text for each in contexts for text in msgspec.structs.astuple(each)]
+    """Return None unless the events are regular ones, of which only the last may end the run."""
+    envelopes, all_kinds, sites = columns.envelopes, columns.kinds, columns.distinct_sites
+    end_index = first_index + len(envelopes)
+    too_deep = b"[" * max_depth  # A value is nested no deeper than its line has brackets.
     is_regular = (
-        [each.sequence_index for each in typed] == list(indexes)
-        and [each.event_id for each in typed] == [f"{id_prefix}{index + 1}" for index in indexes]
-        and [each.run_id for each in typed].count(run_id) == len(typed)
-        and _PLAIN_KINDS.issuperset(all_kinds)
-        and all(map(str.strip, texts))
-        and all(each.span_id.startswith("span:") for each in contexts)
-        and all(each.span_id != each.parent_span_id for each in contexts)
-        and not any(part in text for part in _PARTS_OF_FORBIDDEN_KEYS)
+        [each.sequence_index for each in envelopes] == list(range(first_index, end_index))
+        and [each.event_id for each in envelopes]
+        == [f"{id_prefix}{number}" for number in range(first_index + 1, end_index + 1)]
+        and [each.run_id for each in envelopes].count(run_id) == len(envelopes)
+        and _PLAIN_KINDS.issuperset(all_kinds[:-1])
+        and (all_kinds[-1] in _PLAIN_KINDS or all_kinds[-1] == kinds.RUN_COMPLETED)
+        and all(map(str.strip, columns.ids))
+        and all(text.strip() for site in sites for text in site[4:])
+        and all(site[0][:1] in b"{" for site in sites)
+        and too_deep not in _openings(columns.places)
+        and all(each.startswith("span:") for each in {each.span_id for each in columns.contexts})
+        and not [each for each in columns.contexts if each.span_id == each.parent_span_id]
+        and not any(part in columns.data for part in _PARTS_OF_FORBIDDEN_KEYS)
     )
     if not is_regular:
         return None
-    # A value is nested no deeper than its line has brackets.
-    openings = text.translate(None, _NO_OPENING).splitlines()
-    doubts = (
-        len(line) > max_depth or kind == kinds.FAILURE_DETECTED
-        for line, kind in zip(openings, all_kinds, strict=True)
-    )
-    times = {each.observed_at for each in typed if each.observed_at is not UNSET}
-    return Screened(times, list(compress(range(len(typed)), doubts)))
+    doubted = {len(envelopes) - 1} if all_kinds[-1] == kinds.RUN_COMPLETED else set()
+    if kinds.FAILURE_DETECTED in all_kinds:
+        doubted.update(n for n, kind in enumerate(all_kinds) if kind == kinds.FAILURE_DETECTED)
+    if too_deep in (openings := _openings(columns.data)):
+        doubted.update(n for n, line in enumerate(openings.splitlines()) if too_deep in line)
+    times = {each.observed_at for each in envelopes}
+    return Screened({each for each in times if each is not UNSET}, sorted(doubted))
+
+
+def _openings(lines: bytes) -> bytes:
+    return lines.translate(_AS_BRACKETS, _NO_OPENING)

@@ -10,13 +10,15 @@ from typing import Any, TextIO
 
 from wakelog.base.errors import InvalidTrace
 from wakelog.base.files import rereadable
+from wakelog.format import jsontext
 from wakelog.format.documents import Document, Progress, no_progress
+from wakelog.format.groups import EventGroup
 from wakelog.format.jsonstream import JsonStream
 from wakelog.format.jsontext import JsonObject
 from wakelog.format.validation import Validator
 
 _HEADER_KEYS = frozenset({"trace_protocol_version", "trace_capability_profile", "run"})
-_GROUP_FILE_BYTES = 512 * 1024
+_SMALL_BYTES = 96 * 1024  # Groups with less text are joined.
 
 
 class TraceFile(Document):
@@ -31,28 +33,37 @@ class TraceFile(Document):
         Validator(self.header)
 
     def events(self) -> Iterator[JsonObject]:
-        for group, _ in self.groups():
-            yield from group
+        for group in self.groups():
+            yield from group.events
 
     def chunks(self) -> Iterator[bytes]:
-        return (text for _, text in self.groups())
+        return (group.text for group in self.groups())
 
-    def groups(self) -> Iterator[tuple[list[JsonObject], bytes]]:
-        """Yield the events and their JSON Lines, for about half a megabyte of file at a time."""
+    def groups(self) -> Iterator[EventGroup]:
+        """Yield the events, for about a quarter of a megabyte of file at a time."""
         validator = Validator(self.header)
-        group: list[JsonObject] = []
-        texts: list[bytes] = []
-        group_start = 0
-        for events in self._read_events():
-            texts.append(validator.check_all(events))
-            group += events
-            if (position := self._file.buffer.tell()) - group_start >= _GROUP_FILE_BYTES:
-                yield group, b"".join(texts)
-                group, texts, group_start = [], [], position
-                self._progress(position, self._size)
+        small: list[EventGroup] = []
+        small_bytes = 0
+        for batch in self._read_events():
+            if isinstance(batch, EventGroup):
+                validator.check_all(group := batch)
+            else:
+                validator.check(*batch)
+                group = EventGroup(jsontext.encode_lines(batch), 1)
+            is_small = len(group.text) < _SMALL_BYTES
+            if small and (not is_small or small_bytes >= _SMALL_BYTES):
+                yield EventGroup.joined(small)
+                small, small_bytes = [], 0
+            if is_small:
+                small.append(group)
+                small_bytes += len(group.text)
+            else:
+                yield group
+            if len(small) <= 1:
+                self._progress(self._file.buffer.tell(), self._size)
         validator.finish(allow_prefix=self._allow_prefix)
-        if group:
-            yield group, b"".join(texts)
+        if small:
+            yield EventGroup.joined(small)
 
     def _read_header(self) -> JsonObject:
         header: JsonObject = {}
@@ -67,13 +78,13 @@ class TraceFile(Document):
                 stream.value()
         return header
 
-    def _read_events(self) -> Iterator[list[Any]]:
+    def _read_events(self) -> Iterator[EventGroup | list[Any]]:
         found = False
         for key, stream in self._members():
             if key != "events":
                 stream.value()
             elif found := stream.peek() == "[":
-                yield from stream.batches()
+                yield from stream.batches(EventGroup.of_array)
             else:
                 stream.value()
         if not found:

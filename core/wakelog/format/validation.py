@@ -8,7 +8,8 @@ from typing import Any, NoReturn
 
 from wakelog.base.errors import InvalidTrace
 from wakelog.format import kinds, trace
-from wakelog.format.jsontext import MAX_SAFE_INTEGER, JsonObject, encode_lines
+from wakelog.format.jsontext import MAX_SAFE_INTEGER, JsonObject
+lazy from wakelog.format.groups import Columns, EventGroup
 lazy from wakelog.format.screening import screened
 
 MAX_DEPTH = 128
@@ -48,23 +49,28 @@ class Validator:
         self.count = 0
         self.ended = False
 
-    def check_all(self, events: list[Any]) -> bytes:
-        """Check the next events, and return them as JSON Lines."""
-        with suppress(InvalidTrace, RecursionError):  # The loop below says where the fault is.
-            if self.count and self._are_plainly_valid(events, text := encode_lines(events)):
-                self.count += len(events)
-                return text
-        for event in events:
+    def check_all(self, group: EventGroup) -> None:
+        """Check the next events."""
+        with suppress(InvalidTrace):  # The loop below says where the fault is.
+            if group.columns and self._is_plainly_valid(group, group.columns):
+                group.is_regular = True
+                self.count += group.count
+                self.ended = group.columns.kinds[-1] == kinds.RUN_COMPLETED
+                return
+        for event in group.events:
             self.check(event)
-        return encode_lines(events)
 
-    def _are_plainly_valid(self, events: list[Any], text: bytes) -> bool:
+    def _is_plainly_valid(self, group: EventGroup, columns: Columns) -> bool:
+        if self.count == 0:
+            if columns.kinds[0] != kinds.RUN_STARTED or "admission" in self._run:
+                return False
+            self._start_index = columns.envelopes[0].sequence_index
         index = self._start_index + self.count
-        if self.ended or self._irregular_ids or index + len(events) > MAX_SAFE_INTEGER:
+        if self.ended or self._irregular_ids or not 0 <= index <= MAX_SAFE_INTEGER - group.count:
             return False
-        rest = screened(events, text, self._run["run_id"], self._id_prefix, index, MAX_DEPTH)
-        for position in rest.positions if rest else ():
-            check_content(events[position])
+        rest = screened(columns, self._run["run_id"], self._id_prefix, index, MAX_DEPTH)
+        for event in group.at(rest.positions if rest else ()):
+            check_content(event)
         return rest is not None and all(map(_is_instant, rest.times))
 
     def check(self, event: Any) -> None:

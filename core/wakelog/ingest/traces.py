@@ -13,6 +13,7 @@ from wakelog.base.errors import Conflict, InvalidTrace
 from wakelog.base.suspension import recording_suspended
 from wakelog.format import jsontext, kinds
 from wakelog.format.documents import Progress
+from wakelog.format.groups import EventGroup
 from wakelog.format.jsontext import JsonObject
 from wakelog.format.trace import MAX_EVENT_BYTES
 from wakelog.format.trace_files import TraceFile, open_trace_file
@@ -20,6 +21,7 @@ from wakelog.journal import rows
 from wakelog.journal.keys import Keys
 from wakelog.journal.reader import StoredDocument
 from wakelog.journal.store import Batch, Segment, StoredSegment
+from wakelog.redaction.sieve import Sieve, unmasked
 from wakelog.runtime.recorder import Recorder
 lazy from wakelog.ingest.intake import SpanIntake
 lazy from wakelog.ingest.spans import ObservedSpan
@@ -77,6 +79,7 @@ class _Import:
         self._writer = recorder.writer
         self._file = file
         self._name = name
+        self._sieve = Sieve(file.header["run"])
         self._header = self._scrubber.header(file.header)
         self.result = Imported(file.header["run"]["run_id"])
         self.keys = Keys.of(recorder.store) or Keys()
@@ -91,30 +94,32 @@ class _Import:
         """The batches of the events that the journal lacks. Those that it has must be equal."""
         groups = self._file.groups()
         first_group = next(groups)
-        first = first_group[0][0]
+        first = first_group.first
         start = first["sequence_index"]
         twin = self._take_twin(start)
         segment = twin.segment if twin else self._new_segment(first)
-        known, head = self._known_events(twin), self._head(segment, twin)
-        for group, text in itertools.chain([first_group], groups):
-            self.result.event_count += len(group)
-            self.result.complete = group[-1]["kind"] in kinds.TERMINAL_KINDS
+        known, head = self._known_texts(twin), self._head(segment, twin)
+        for group in itertools.chain([first_group], groups):
+            index = start + self.result.event_count
+            self.result.event_count += group.count
+            self.result.complete = group.last["kind"] in kinds.TERMINAL_KINDS
             with self._writer.turn, recording_suspended():
-                redacted = self._scrubber.imported(group, self._pseudonyms, text)
-                skipped = self._compare(group, redacted, known)
-                if not (new := redacted[skipped:]):
+                changed = self._scrubbed(group)
+                skipped = self._compare(group, changed, known)
+                if skipped == group.count:
                     continue
-                index = new[0]["sequence_index"]
+                index += skipped
                 if twin and not (segment.imported and twin.state == "interrupted"):
                     raise self.conflict(f"ends before index {index} in the journal")
-                if skipped or redacted is not group:
-                    text = jsontext.encode_lines(new)
-                    changes = map(_differ, new, group[skipped:], strict=True)
-                    self.result.scrubbed_count += sum(changes)
+                text = group.text
+                if skipped or changed:
+                    lines = [changed.get(n, line) for n, line in enumerate(group.lines)]
+                    text = b"\n".join([*lines[skipped:], b""])
+                    self.result.scrubbed_count += sum(position >= skipped for position in changed)
                 _check_sizes(text, index - start)
                 self._observers.observe(text)
             self.result.outcome = "extended" if twin else "imported"
-            batch = rows.batch_of(segment, text, index, len(new), head)
+            batch = rows.batch_of(segment, text, index, group.count - skipped, head)
             head = batch.row.digest
             yield batch
         if self.result.outcome != "unchanged":
@@ -143,24 +148,41 @@ class _Import:
         place = (self.result.run_id, len(self._others), segment_id)
         return Segment(*place, header, first["sequence_index"], first.get("observed_at"), True)
 
-    def _known_events(self, twin: StoredSegment | None) -> Iterator[JsonObject]:
-        return StoredDocument(self._store, twin).events() if twin else iter(())
+    def _scrubbed(self, group: EventGroup) -> dict[int, bytes]:
+        """Return the new text of each event that a policy changes, by its position."""
+        positions: Sequence[int] = range(group.count)
+        if len(self._scrubber.policies) == 1:  # An added policy may change any name.
+            positions = self._sieve.suspects(group, self._scrubber.hints())
+        events = group.at(positions)
+        masked = list(map(self._sieve.masked, positions, events, strict=True))
+        scrubbed = self._scrubber.imported(masked, self._pseudonyms) if events else events
+        changed = {
+            position: jsontext.encode(unmasked(new, event, old))
+            for position, event, old, new in zip(positions, events, masked, scrubbed, strict=True)
+            if _differ(old, new)
+        }
+        self._sieve.clear(group, (each for each in positions if each not in changed))
+        return changed
+
+    def _known_texts(self, twin: StoredSegment | None) -> Iterator[bytes]:
+        chunks = StoredDocument(self._store, twin).chunks() if twin else ()
+        return itertools.chain.from_iterable(map(bytes.splitlines, chunks))
 
     def _head(self, segment: Segment, twin: StoredSegment | None) -> bytes:
         last = twin and next(self._store.rows(segment, twin.end_index - 1), None)
         return last.digest if last else rows.chain_start(segment)
 
-    def _compare(
-        self, events: list[JsonObject], redacted: list[JsonObject], known: Iterator[JsonObject]
-    ) -> int:
+    def _compare(self, group: EventGroup, changed: dict[int, bytes], known: Iterator[bytes]) -> int:
         """How many of the events are in the journal already."""
-        count = 0
-        for event, scrubbed, stored in zip(events, redacted, known, strict=False):
-            if _differ(event, stored) and _differ(scrubbed, stored):
-                index = event["sequence_index"]
-                raise self.conflict(f"already has a different event at index {index}")
-            count += 1
-        return count
+        stored = list(itertools.islice(known, group.count))
+        for position, line in enumerate(stored):
+            forms = (group.lines[position], changed.get(position, group.lines[position]))
+            if line not in forms:
+                events = [jsontext.decode(each) for each in forms]
+                if all(_differ(each, jsontext.decode(line)) for each in events):
+                    index = events[0]["sequence_index"]
+                    raise self.conflict(f"already has a different event at index {index}")
+        return len(stored)
 
     def _check_fit(self, start: int, end: int) -> None:
         """Segments may overlap only where the earlier one crashed, as Touba's do."""
