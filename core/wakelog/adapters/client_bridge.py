@@ -11,7 +11,7 @@ from wakelog.bus.barrier import Waits, await_on, block_on, without_waiting
 from wakelog.format import jsontext, messages
 from wakelog.format.jsontext import JsonObject
 from wakelog.format.replies import hollowed
-from wakelog.redaction.content import Piece, line_of, pieces_of_answer, scrubbed_lines
+from wakelog.redaction.content import CUT, Piece, line_of, pieces_of_answer, scrubbed_lines
 from wakelog.runtime import limits, rerunning
 from wakelog.runtime.calls import Call, Context, enclosing
 from wakelog.runtime.rerunning import RecordedReply
@@ -100,7 +100,9 @@ class ClientAttempt:
         if self.captures:
             pieces = [piece for said, why in answers for piece in pieces_of_answer(said, why)]
             pieces.append(("reply", jsontext.encode(hollowed(reply, every))))
-            self._call.sayings["output_digest"] = pieces
+            self._call.sayings["output_digest"] = (
+                pieces if reply.get("complete", True) else [*pieces, CUT]
+            )
 
     def end(self, error: BaseException | None) -> None:
         try:

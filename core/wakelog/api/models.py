@@ -17,7 +17,7 @@ from wakelog.format import jsontext, kinds
 from wakelog.format.events import Facts
 from wakelog.format.jsontext import MAX_SAFE_INTEGER
 from wakelog.format.payloads import DecisionRequested, ModelAttempt, ModelCost, ModelEnding
-from wakelog.redaction.content import Piece, pieces_of_answers
+from wakelog.redaction.content import CUT, Piece, pieces_of_answers
 from wakelog.runtime import limits, runs, stragglers
 from wakelog.runtime.calls import Call, Context, enclosing, start_call
 from wakelog.runtime.lifecycle import GatedCall
@@ -223,6 +223,8 @@ class ModelCall(GatedCall):
             time_to_first_token_us=self._first_token_us,
             effect_state=None if self.dispatched else "not_dispatched",
         )
+        if error is not None and not self.has_client and "output_digest" in self.sayings:
+            self.sayings["output_digest"].append(CUT)
         call.end(error, None, ending, self._parcel(call, ending), at)
 
     def captures(self, call: Call) -> bool:

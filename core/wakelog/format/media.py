@@ -15,6 +15,12 @@ _BASE64_BESIDE = {
     "b64_json": {"b64_json"},
 }
 _BASE64 = re.compile(r"[A-Za-z0-9+/_\r\n-]{16,}={0,2}\s*")
+_SIGNS = (b";base64,", b'"blob"', *(f'"{key}":'.encode() for key in _BASE64_BESIDE))
+
+
+def may_hold_media(text: bytes) -> bool:
+    """Return False only if `without_media` has nothing to do in the value that `text` encodes."""
+    return any(map(text.__contains__, _SIGNS))
 
 
 def without_media(value: Any, pseudonyms: Pseudonyms) -> Any:

@@ -146,7 +146,10 @@ def _blob(modality: str, mime_type: Any, data: Any) -> JsonObject:
 
 
 def _first(block: JsonObject, *keys: str) -> Any:
-    return next((block[key] for key in keys if block.get(key) is not None), None)
+    for key in keys:
+        if (member := block.get(key)) is not None:
+            return member
+    return None
 
 
 def _object(value: Any) -> JsonObject:

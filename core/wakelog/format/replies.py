@@ -10,10 +10,15 @@ from wakelog.format import messages
 from wakelog.format.jsontext import JsonObject
 from wakelog.format.values import MARKER_KEY
 
-_TEXT_KEYS = frozenset(
+TEXT_KEYS = frozenset(
     {"content", "text", "refusal", "thinking", "reasoning", "reasoning_content", "transcript"}
 )
-_ARGUMENT_KEYS = frozenset({"arguments", "input"})
+ARGUMENT_KEYS = frozenset({"arguments", "input"})
+_HOLLOW_KEYS = TEXT_KEYS | ARGUMENT_KEYS
+_SPELLINGS = {
+    "json": json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode,
+    "spaced_json": json.JSONEncoder(ensure_ascii=False).encode,
+}
 
 
 def hollowed(reply: JsonObject, answers: list[JsonObject]) -> JsonObject:
@@ -21,20 +26,27 @@ def hollowed(reply: JsonObject, answers: list[JsonObject]) -> JsonObject:
     parts = _parts(answers)
 
     def pointer(field: str, value: Any, form: str = "part") -> Any:
-        found = (n for n, part in enumerate(parts) if part.get(field) == value)
-        return None if (at := next(found, None)) is None else {MARKER_KEY: form, "part": at}
+        for at, part in enumerate(parts):
+            if part.get(field) == value:
+                return {MARKER_KEY: form, "part": at}
+        return None
 
     def walk(value: Any, key: str) -> Any:
-        if key in _TEXT_KEYS and value and type(value) is str:
+        if key in TEXT_KEYS and value and type(value) is str:
             return pointer("content", value) or value
-        if key in _ARGUMENT_KEYS and value:
+        if key in ARGUMENT_KEYS and value:
             parsed = messages.arguments(value)
-            is_spaced = parsed is not value and _as_text(parsed, "spaced_json") == value
+            is_spaced = parsed is not value and _SPELLINGS["spaced_json"](parsed) == value
             form = "part" if parsed is value else "spaced_json" if is_spaced else "json"
             if found := pointer("arguments", parsed, form):
                 return found
         if type(value) is dict:
-            return {name: walk(member, name) for name, member in value.items()}
+            return {
+                name: walk(each, name)
+                if name in _HOLLOW_KEYS or type(each) in (dict, list)
+                else each
+                for name, each in value.items()
+            }
         return [walk(item, "") for item in value] if type(value) is list else value
 
     return reply | {"body": walk(reply["body"], "")} if parts else reply
@@ -49,7 +61,7 @@ def filled(value: Any, answers: list[JsonObject]) -> Any:
             case {"$wakelog": "part" | "json" | "spaced_json" as form, "part": int(at)}:
                 part = parts[at] if at < len(parts) else {}
                 said = part.get("arguments", part.get("content", "[redacted]"))
-                return walk(said) if form == "part" else _as_text(said, form)
+                return walk(said) if form == "part" else _SPELLINGS[form](said)
             case dict():
                 return {key: walk(member) for key, member in value.items()}
         return [*map(walk, value)] if type(value) is list else value
@@ -59,8 +71,3 @@ def filled(value: Any, answers: list[JsonObject]) -> Any:
 
 def _parts(answers: list[JsonObject]) -> list[JsonObject]:
     return [part for answer in answers for part in answer["parts"]]
-
-
-def _as_text(arguments: Any, form: str) -> str:
-    separators = (", ", ": ") if form == "spaced_json" else (",", ":")
-    return json.dumps(arguments, ensure_ascii=False, separators=separators)

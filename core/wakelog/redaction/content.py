@@ -6,19 +6,22 @@ from typing import Any, Literal, NamedTuple
 
 from wakelog.format import jsontext, messages
 from wakelog.format.jsontext import JsonObject
-from wakelog.format.media import without_media
+from wakelog.format.media import may_hold_media, without_media
 from wakelog.format.snapshot import as_json
 from wakelog.format.values import Pseudonyms, marker
 from wakelog.journal import content
 from wakelog.journal.content_chains import Chain
 from wakelog.journal.store import Claim
+from wakelog.redaction.loose_ends import without_loose_ends
 from wakelog.redaction.scrubber import Scrubber
 
-type Kind = Literal["message", "finish", "tool", "options", "reply", "error"]
+type Kind = Literal["message", "finish", "tool", "options", "reply", "error", "cut"]
 type Piece = tuple[Kind, bytes]  # The JSON text of one thing that was said, as it was given.
 
+CUT: Piece = ("cut", b"")  # This is not stored. It says that the pieces beside it may break off.
 MAX_PIECE_BYTES = 32 * 1024 * 1024
 _PIECES_REMEMBERED = 100_000
+_CUTTING = ("length", "content_filter", "error")  # These reasons end an answer at any point.
 _SHAPES: dict[str, Callable[[Any], JsonObject]] = {
     "message": messages.message,
     "tool": messages.tool_definition,
@@ -53,13 +56,15 @@ class ContentPacker:
         """
         if max(len(self._shaped), len(self._digests)) > _PIECES_REMEMBERED:
             self._shaped, self._latest, self._digests = {}, {}, {}
+        if is_cut := CUT in pieces:
+            pieces = [each for each in pieces if each != CUT]
         hashes, new = self._hashed(pieces)
         if digest := self._digests.get(whole := hash(tuple(hashes))):
             return digest, None
-        scrubbed = dict(
-            zip(new, scrubbed_lines(self._scrubber, new.values(), self._pseudonyms), strict=True)
-        )
-        text = b"".join(self._lines(hashes, scrubbed))
+        lines = scrubbed_lines(self._scrubber, new.values(), self._pseudonyms)
+        if is_cut:  # A line keeps its hash, so its echo in the next input gets the same ending.
+            lines = [*map(self._tied_off, lines)]
+        text = b"".join(self._lines(hashes, dict(zip(new, lines, strict=True))))
         if self._chain:  # An entry that repeated an earlier one would have that one's window.
             self._key = os.urandom(content.KEY_BYTES)
         digest, claim = content.packed(self._run_id, self._key, text, self._chain)
@@ -71,14 +76,22 @@ class ContentPacker:
         """Return the hash of each piece's line, and the lines that no entry holds yet."""
         hashes, new, shaped, latest = [], {}, self._shaped, self._latest
         for piece in pieces:
-            known = shaped.get(given := hash(piece))
-            if known is None or known not in latest or piece[0] == "finish":
+            if (known := shaped.get(given := hash(piece))) not in latest:
                 line = line_of(piece, self._pseudonyms)
-                known = shaped[given] = hash(line)
-                if known not in latest or piece[0] == "finish":  # That is shorter than a slice.
+                known = hash(line)
+                if piece[0] != "finish":  # That is shorter than a slice, and so is always new.
+                    shaped[given] = known
+                if known not in latest or piece[0] == "finish":
                     new[known] = line
             hashes.append(known)
         return hashes, new
+
+    def _tied_off(self, line: bytes) -> bytes:
+        def scrub(text: str) -> str:
+            given = jsontext.encode_lines([{"text": text}])
+            return str(jsontext.decode(self._scrubber.content(given, self._pseudonyms)).get("text"))
+
+        return jsontext.encode_lines([without_loose_ends(jsontext.decode(line), scrub)])
 
     def _lines(self, hashes: list[int], new: dict[int, bytes]) -> Iterable[bytes]:
         """Yield each new line, and the longest slices of earlier entries between them."""
@@ -89,6 +102,10 @@ class ContentPacker:
                 at += 1
                 continue
             digest, earlier = self._latest[hashes[at]]
+            if hashes[at] == earlier[0] and hashes[at : at + len(earlier)] == earlier:
+                at += len(earlier)  # Most turns send again all that the turn before sent.
+                yield jsontext.encode_lines([[digest, 0, len(earlier)]])
+                continue
             if digest not in firsts:
                 firsts[digest] = dict(
                     zip(reversed(earlier), range(len(earlier) - 1, -1, -1), strict=True)
@@ -104,8 +121,9 @@ def line_of(piece: Piece, pseudonyms: Pseudonyms) -> bytes:
     kind, text = piece
     shape: Callable[[Any], Any] = _SHAPES.get(kind, _as_it_is)
     try:
-        value = without_media(shape(_decoded(text, pseudonyms)), pseudonyms)
-        line = jsontext.encode_lines([{kind: value}])
+        value = shape(_decoded(text, pseudonyms))
+        if may_hold_media(line := jsontext.encode_lines([{kind: value}])):
+            line = jsontext.encode_lines([{kind: without_media(value, pseudonyms)}])
     except ValueError, RecursionError:
         return jsontext.encode_lines([{kind: shape(marker("unreadable", size=len(text)))}])
     if len(line) > MAX_PIECE_BYTES:
@@ -156,4 +174,5 @@ def pieces_of_answer(said: Iterable[JsonObject], reason: object) -> list[Piece]:
     """Keep the reason apart from the messages, which then equal their echo in the next input."""
     reason = messages.finish_reason(reason) if isinstance(reason, str) else None
     pieces: list[Piece] = [("message", jsontext.encode(each)) for each in said]
-    return [*pieces, ("finish", jsontext.encode(reason))]
+    pieces.append(("finish", jsontext.encode(reason)))
+    return [*pieces, CUT] if reason in _CUTTING else pieces

@@ -14,6 +14,8 @@ from wakelog.format.jsontext import JsonObject
 from wakelog.format.values import FAILURE_KEY
 from wakelog.redaction.pattern_set import PatternSet
 
+# A hint of `default` matches every escape. Most prose has one, and so needs no pass of RE2.
+ESCAPE = b"\\"
 _EVERYTHING = ("",)
 
 
@@ -89,7 +91,11 @@ class Policy:
             suspects = [0]
         else:
             matches = (passed or self.hints).matches
-            suspects = [number for number, line in enumerate(lines) if matches(line)]
+            suspects = [
+                number
+                for number, line in enumerate(lines)
+                if (passed and ESCAPE in line) or matches(line)
+            ]
         if not suspects:
             return text
         values = jsontext.decode_lines(b"".join([lines[number] for number in suspects]))

@@ -13,7 +13,7 @@ from wakelog.format.snapshot import as_json
 from wakelog.format.values import MAX_DATA_BYTES, Pseudonyms, fitted, well_formed
 from wakelog.redaction import event_parts, reserved
 from wakelog.redaction.pattern_set import PatternSet
-from wakelog.redaction.policies import Policy, PolicyFailed
+from wakelog.redaction.policies import ESCAPE, Policy, PolicyFailed
 from wakelog.redaction.renaming import Renaming
 
 MAX_NAME_CHARACTERS = 256
@@ -103,7 +103,9 @@ class Scrubber:
 
     def content(self, text: bytes, pseudonyms: Pseudonyms) -> bytes:
         """Return lines of content, scrubbed. They enter no trace, and so need not conform."""
-        return self._redacted(text, pseudonyms) if self.has_work(text) else text
+        hints = self.hints()
+        has_work = ESCAPE in text or hints.matches(text)
+        return self._redacted(text, pseudonyms) if has_work else text
 
     def _redacted(self, text: bytes, pseudonyms: Pseudonyms) -> bytes:
         passed = self._any_work if len(self.policies) == 1 else None

@@ -1,5 +1,6 @@
 """The adapter for the `openai` client. One `attach()` covers every client in the process."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, Unpack
 
@@ -34,6 +35,14 @@ _PROVIDERS = {
 }
 
 
+@functools.lru_cache(maxsize=64)
+def _served_at(host: str, path: str) -> tuple[type[Wire] | None, str]:
+    """Return the API and the provider."""
+    wire = next((wire for end, wire in _WIRES.items() if path.endswith(end)), None)
+    names = (name for end, name in _PROVIDERS.items() if f".{host}".endswith(end))
+    return wire, next(names, "openai")
+
+
 def _of_transport(error: BaseException) -> BaseException:
     names = {kind.__name__ for kind in type(error).__mro__}
     if "TimeoutException" in names:
@@ -60,12 +69,10 @@ class _Adapter(ClientAdapter):
     def exchange(
         self, options: ClientOptions, client: Any, asked: Any, **_: Any
     ) -> Exchange | None:
-        path, host = asked.url.path, f".{asked.url.host}"
-        wire = next((wire for end, wire in _WIRES.items() if path.endswith(end)), None)
+        wire, provider = _served_at(asked.url.host, asked.url.path)
         body = getattr(asked, "_content", b"")
         if wire is None or asked.method != "POST" or not body.startswith(b"{"):
             return None
-        provider = next((name for end, name in _PROVIDERS.items() if host.endswith(end)), "openai")
         retries = asked.headers.get("x-stainless-retry-count", "")
         attempt = int(retries) if retries.isdecimal() else 0
         timeout = asked.extensions.get("timeout", {}).get("read")

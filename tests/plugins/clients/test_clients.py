@@ -168,6 +168,14 @@ def test_a_stream_that_fails_keeps_what_had_come(server, client, api, ending):
     ]
 
 
+def test_a_stream_that_is_cut_inside_a_secret_keeps_none_of_it(server, client, api):
+    server.turns = [Turn(f"A {SECRET[:21]}", ending="cut")]
+    with wakelog.run() as run, pytest.raises(API_ERRORS):
+        streamed(client, api)
+    assert said(run, "output")[0].messages[0]["parts"][0]["content"] == "A [redacted:cut]"
+    assert SECRET[:10] not in all_that_is_kept()
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("fate", ["closed", "dropped", "kept"])
 def test_a_stream_that_is_left_keeps_what_had_come(server, client, api, fate):

@@ -1,5 +1,6 @@
 """What Wakelog must know of one API: its requests, its replies, and the events of its streams."""
 
+import functools
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
@@ -40,10 +41,10 @@ class Wire(ABC):
     def pieces(cls, request: Request) -> list[Piece]:
         """Split a request without decoding it, since most of it has been seen before."""
         options = dict(request)
-        tools, sent = _items(options.pop("tools", None)), options.pop(cls.messages_key, None)
+        tools, sent = bytes(options.pop("tools", b"null")), options.pop(cls.messages_key, None)
         system = bytes(options.pop(cls.system_key, b"null"))
         pieces: list[Piece] = [("options", _without_credentials(encode(options)))]
-        pieces += [("tool", _without_credentials(tool)) for tool in tools]
+        pieces += _pieces_of_tools(tools)
         if system != b"null":
             pieces.append(("message", b'{"role":"system","content":%s}' % system))
         return pieces + [("message", message) for message in cls.messages(sent)]
@@ -117,7 +118,13 @@ def object_at(value: Any, key: str) -> JsonObject:
     return member if isinstance(member, dict) else {}
 
 
-def _items(value: msgspec.Raw | None) -> list[bytes]:
+@functools.lru_cache(maxsize=16)
+def _pieces_of_tools(tools: bytes) -> tuple[Piece, ...]:
+    """An agent offers the same tools at each turn."""
+    return tuple(("tool", _without_credentials(tool)) for tool in _items(tools))
+
+
+def _items(value: msgspec.Raw | bytes | None) -> list[bytes]:
     if value is None or memoryview(value)[0] != ord("["):
         return [] if value is None or bytes(value) == b"null" else [bytes(value)]
     return [*map(bytes, _decode_list(value))]
