@@ -153,13 +153,10 @@ def test_a_request_without_a_tenant_goes_on_under_that_of_the_pause(framework, p
         wakelog.tool(pay, name="pay", **keyed)(*paid)
 
 
-def test_a_hidden_tenant_must_be_named_and_another_tenant_closes_nothing(pay, paid):
+def test_another_tenant_closes_nothing(pay, paid):
     with frameworks.PydanticAi() as driver:
         with wakelog.run(tenant="anne.martin@example.org") as first:
             asyncio.run(driver.pause(pay))
-        with wakelog.run(), pytest.raises(wakelog.NotResumable, match="around the invocation"):
-            asyncio.run(driver.approve(pay))
-        assert paid == []
         with wakelog.run(tenant="rival"):
             asyncio.run(driver.approve(pay))
     assert waiting() == {first.id}

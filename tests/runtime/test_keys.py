@@ -223,7 +223,7 @@ def test_an_operator_can_free_a_key_that_a_living_process_holds():
         ("acme", "acme", "AlreadyApplied"),
         ("acme", "other", "TenantChanged"),
         (None, "acme", "TenantChanged"),
-        ("owner@example.com", None, "TenantUnknown"),
+        ("owner@example.com", None, "AlreadyApplied"),
         ("owner@example.com", "owner@example.com", "AlreadyApplied"),
     ],
 )

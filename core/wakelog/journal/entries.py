@@ -7,6 +7,7 @@ from wakelog.journal.store import Claim, Store
 # The names of entries. A name that ends in a colon is the prefix of many entries.
 KEYS = "keys"
 KILL_SWITCH = "kill"
+OLDER_EFFECTS = "older-effects"
 ORIGIN = "origin"  # In an archive: the fingerprint of the keys of its journal.
 APPROVAL = "approval:"
 ARCHIVE = "archive:"

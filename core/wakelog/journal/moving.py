@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 
 from wakelog.base.errors import Conflict
 from wakelog.format import jsontext
-from wakelog.journal import content, effects, entries, erasing, tombstones
+from wakelog.journal import content, effects, entries, erasing, older_effects, tombstones
 from wakelog.journal.archiving import batches_of, size_of
 from wakelog.journal.keys import Keys
 from wakelog.journal.reader import Journal, RunRecord, StoredDocument
@@ -55,6 +55,7 @@ def move_in(
 
 
 def _copy_entries(source: Store, target: Store, gone: set[str]) -> None:
+    older_effects.copy(source, target)  # A process reads this anew when it sees new keys.
     if (keys := Keys.of(source)) is not None:
         own = entries.swap(target, entries.KEYS, None, keys.secret)
         for other in (each.secret for each in (keys, *keys.moved_in) if each.secret != own):

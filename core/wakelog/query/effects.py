@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from wakelog.base.errors import InvalidQuery, NotFound, StorageError
 from wakelog.format.jsontext import JsonObject
 from wakelog.format.trace import timestamp
-from wakelog.journal import effects as ledger, entries
+from wakelog.journal import effects as ledger, entries, older_effects
 from wakelog.journal.effects import Effect
 from wakelog.journal.keys import Keys
 from wakelog.journal.reader import event_at
@@ -81,14 +81,15 @@ def story(journal: Journal, key: Any, options: Mapping[str, Any]) -> list[JsonOb
         raise StorageError(problem, "TraceKeysUnreadable")
     owners = filters.tenant or _all_tenants(journal)
     found, owner_of, tags = {}, {}, set[str]()
+    older = older_effects.found_in(store)
     for tool, tenant, each in itertools.product(filters.tool, owners, _readings(key)):
         with suppress(Unreadable):
             scope = Scope.of(tool, tenant, each)
             if tenant and tenant.startswith(HIDDEN):
                 tags.update(key_tag(scope, keys) for keys in all_keys)
-            for effect_id in scope.ids(all_keys[0]) if all_keys else ():
-                if text := entries.fetch(store, entries.EFFECT + effect_id):
-                    found[effect_id], owner_of[effect_id] = ledger.decode(text), tenant
+            for place in scope.places(all_keys[0], older) if all_keys else ():
+                if place.is_sure and (text := place.read(store)):
+                    found[place.effect_id], owner_of[place.effect_id] = ledger.decode(text), tenant
     if tags:  # A hidden tenant's name gives no id, so its effect is searched for.
         found |= dict(ledger.tagged(store, tags))
     return [

@@ -33,6 +33,7 @@ from wakelog.runtime.run_state import RunState
 
 # If a retry with new arguments dies, nobody knows whose arguments an effect had. These match none.
 _EITHER_ARGUMENTS = {"": ""}
+_LOOKALIKE = "The key was used without a tenant, or in another spelling, by"
 
 
 class Attempt:
@@ -46,9 +47,9 @@ class Attempt:
         self._standing = standing
         self._bound: Bound | None = bound
         self._run = run
-        self.effect_id = standing.effect_id
+        self.effect_id = standing.place.effect_id
         self._entry = entries.EFFECT + self.effect_id
-        secret = standing.keys.effect_key + self.effect_id.encode()
+        secret = standing.place.keys.effect_key + self.effect_id.encode()
         # Whoever holds the journal could find a PIN by its digest, so a secret gets none.
         ignored = [*guard.ignored, *filter(run.is_secret_name, bound.named)]
         self._arguments = Fingerprint(bound.named, guard.defaults, ignored, secret)
@@ -60,7 +61,7 @@ class Attempt:
             since=time.time(),
             owner=f"{standing.identity} {uuid.uuid4().hex}",
             arguments=self._digests,
-            is_by_value=standing.is_by_value,
+            is_by_value=standing.place.is_by_value,
             key_tag=standing.key_tag,
         )
         self._earlier: Effect | None = None  # The entry goes back to this if the body does not run.
@@ -82,8 +83,7 @@ class Attempt:
 
         An effect that is applied is not claimed, since its body will never run again.
         """
-        if self._standing.lacks_tenant:
-            problem = "is called for tenants, and here without one; use wakelog.run(tenant=...)"
+        if problem := self._standing.tenant_problem:
             raise ToolRefused(f"{self._guard.name} {problem}", "TenantUnknown")
         while not self.ticket.won:
             if not self._run.is_open:
@@ -104,8 +104,18 @@ class Attempt:
             self._note(call, ToolStatus(status="accepted", effect_status=state), self.ticket)
             yield Barrier(self._run.buffer, sync=False)
             self._run.buffer.raise_if_failed()
+        if self._earlier is None and (lookalike := self._standing.lookalike):
+            yield from self._doubt_by(lookalike, call)
         if self._is_repeat:  # It has skipped its approval, and so must not run.
             raise self._in_doubt(call, "an operator has just corrected it", "EffectInFlight")
+
+    def _doubt_by(self, lookalike: Effect, call: Call) -> Waits:
+        """A new key is in doubt if it has an effect that nobody can tell from this one."""
+        if (yield from errand(lookalike.is_live, self._run.store)):
+            raise self._in_doubt(call, "another attempt is in flight", "EffectInFlight")
+        since = time.time() if lookalike.state == "in_flight" else lookalike.since
+        doubt = self._mine.as_of("unknown", since)
+        self._earlier = replace(doubt, arguments=None, is_at_rest=lookalike.is_at_rest)
 
     def read_back(self, call: Call) -> Generator[Wait, None, Any]:
         """Return the result that `verify` finds, or None if the body may run."""
@@ -114,6 +124,8 @@ class Attempt:
             advice = "; if it asks before it acts, give it not_applied=wakelog.Paused"
             if earlier is None or not earlier.is_at_rest:
                 advice = "; look it up, and record what you find with `wakelog effects resolve`"
+            if self._standing.lookalike:
+                advice += f". {_LOOKALIKE} {self._standing.lookalike.run_id}"
             raise self._unanswered(call, f"it has no `verify`{advice}")
         look_up, inherited = LookUp(verify, self._bound), call.inherited
         call.inherited = replace(inherited, read_only=True)

@@ -39,6 +39,14 @@ def spelt(value: Any, *, skips_live: bool = False, reads_all: bool = False) -> A
     return _Speller(skips_live, reads_all).spell(value, 0)
 
 
+def texts_in(value: Any) -> set[str]:
+    """Return the parts of a value that are text in themselves, and not by their spelling."""
+    speller = _Speller(skips_live=True, reads_all=False)
+    speller.texts = set()
+    speller.spell(value, 0)
+    return speller.texts
+
+
 def is_blank(spelling: Any) -> bool:
     """Tell whether a spelling holds nothing but null, white space and empty containers."""
     if isinstance(spelling, dict | list):
@@ -47,6 +55,8 @@ def is_blank(spelling: Any) -> bool:
 
 
 class _Speller:
+    texts: set[str] | None = None
+
     def __init__(self, skips_live: bool, reads_all: bool) -> None:
         self._reads_all = reads_all
         self._skips_live = skips_live
@@ -74,6 +84,8 @@ class _Speller:
         if isinstance(value, enum.Enum):
             return self.spell(value.value, depth)
         if isinstance(value, str):
+            if self.texts is not None:
+                self.texts.add(str.__str__(value))
             is_short = len(value) <= _LONG_TEXT
             return str.__str__(value) if is_short else _digested("$text", utf8_pieces(value))
         if isinstance(value, numbers.Integral | float | Decimal):

@@ -16,8 +16,6 @@ def last_segment(recorder: Recorder, run_id: str, stop: Stop | None) -> Iterator
     """Give the run's own block for some notes, and then end it with `stop`, or as a success."""
     terms = Terms(resume=run_id, accept_changed_program=True)
     opening = runs.look_up(recorder, terms, despite_quota=True)
-    if opening.resumption and (first := opening.resumption.history.first_start):
-        first.label_digests = None  # No call follows, so a hidden tenant is not needed.
     root = runs.drafted(opening, None, terms)
     recorder.adopt(root.run)
     try:

@@ -1,52 +1,85 @@
 """What identifies an effect: the ids that its key gives, and the digests of its arguments."""
 
 import hmac
-from collections.abc import Collection, Mapping
+import itertools
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
 from wakelog.format import jsontext
-from wakelog.format.snapshot import as_json
-from wakelog.format.values import UNKEYED
 from wakelog.journal import effects, entries
 from wakelog.journal.keys import Keys
+from wakelog.journal.older_effects import OlderEffects
 from wakelog.journal.store import Store
-from wakelog.runtime.by_value import LIVE, Unreadable, is_blank, spelt
+from wakelog.runtime import old_spellings, tenants
+from wakelog.runtime.by_value import LIVE, Unreadable, is_blank, spelt, texts_in
 
 _NOT_COUNTED = "*"  # An argument that one attempt has ignored cannot be compared by the next.
 
 
-class Scope(NamedTuple):
-    """A tool's name, a tenant and a key, as the text whose keyed digest is an effect's id."""
+class Place(NamedTuple):
+    """An id that an effect may be known under."""
 
-    text: bytes
-    text_of_first_release: bytes  # Release 0.1.0 spelt a key as it spelt a captured value.
+    effect_id: str
+    keys: Keys  # These made the id. They may be those of a journal that was moved in.
+    is_by_value: bool = True  # The id comes from today's spelling of the key.
+    is_sure: bool = True  # Otherwise, what is known under the id may be another effect.
+
+    def read(self, store: Store) -> bytes | None:
+        text = entries.fetch(store, entries.EFFECT + self.effect_id)
+        is_another_keys = text and not self.is_by_value and effects.decode(text).is_by_value
+        return None if is_another_keys else text
+
+
+class Scope(NamedTuple):
+    """A tool's name, a tenant and a key. An effect's id is a keyed digest of the three."""
+
+    tool_name: str
+    tenant: str | None
+    key: Any
+    spelling: Any
 
     @classmethod
     def of(cls, tool_name: str, tenant: str | None, key: Any) -> Self:
         """Raise `Unreadable` if the key identifies nothing."""
         if isinstance(key, bool) or is_blank(spelling := spelt(key)):
             raise Unreadable("nothing but None, a truth value or empty values")
-        captured, is_complete = as_json(key, UNKEYED)
-        spellings = (spelling, _as_texts(captured) if is_complete else spelling)
-        return cls(*(jsontext.canonical([tool_name, tenant, each]) for each in spellings))
+        return cls(tool_name, tenant, key, spelling)
 
-    def ids(self, keys: Keys) -> list[str]:
-        """Return each id that the effect may be known under. A new effect gets the first."""
-        return [each for text in dict.fromkeys(self) for each in _ids_of(text, keys)]
+    def places(self, keys: Keys, older: OlderEffects) -> list[Place]:
+        """Return where the effect may be known. A new effect gets the first place."""
+        places = []
+        for each in (keys, *keys.moved_in):
+            owner = None if self.tenant is None else [tenants.digest_of(self.tenant, each)]
+            places.append(Place(self._id(owner, self.spelling, each), each))
+        if older.marks:
+            own = {place.effect_id for place in places}
+            places += (each for each in self._older(keys, older) if each.effect_id not in own)
+        return places
 
-    def known_id(self, keys: Keys, store: Store) -> str:
-        """Return the id whose entry forbids the most."""
-        ids = self.ids(keys)
-        if len(ids) == 1:
-            return ids[0]
-        own = _ids_of(self.text, keys)
+    def _older(self, keys: Keys, older: OlderEffects) -> Iterator[Place]:
+        """Release 0.1.0 took the tenant's name as it was, and spelt equal keys in many ways."""
+        given = [self.spelling, *old_spellings.as_given(self.key)]
+        for spelling in itertools.chain(given, old_spellings.of_equal_keys(self.spelling)):
+            for each in (keys, *keys.moved_in):
+                if older.may_hold(effect_id := self._id(self.tenant, spelling, each)):
+                    is_sure = spelling in given or self._keeps_its_texts(spelling)
+                    yield Place(effect_id, each, spelling == self.spelling, is_sure)
 
-        def weight(effect_id: str) -> int:
-            text = entries.fetch(store, entries.EFFECT + effect_id)
-            is_another_keys = text and effect_id not in own and effects.decode(text).is_by_value
-            return effects.weight(None if is_another_keys else text)
+    def _keeps_its_texts(self, spelling: Any) -> bool:
+        """The text "1.1" is one key with `Decimal("1.10")`, but not with the text "1.10"."""
+        return spelling in old_spellings.of_equal_keys(self.spelling, kept=texts_in(self.key))
 
-        return max(ids, key=weight)
+    def _id(self, owner: Any, spelling: Any, keys: Keys) -> str:
+        text = jsontext.canonical([self.tool_name, owner, spelling])
+        return f"sha256:{hmac.digest(keys.effect_key, text, 'sha256').hex()}"
+
+
+def strictest(places: Sequence[Place], store: Store) -> Place:
+    """Return the sure place whose entry forbids the most."""
+    first, *others = (place for place in places if place.is_sure)
+    if not others:
+        return first
+    return max(first, *others, key=lambda place: effects.weight(place.read(store)))
 
 
 class Fingerprint:
@@ -86,15 +119,3 @@ class Fingerprint:
 
     def _digest(self, value: Any, size: int) -> str:
         return hmac.digest(self._secret, jsontext.canonical(value), "sha256")[:size].hex()
-
-
-def _ids_of(text: bytes, keys: Keys) -> list[str]:
-    """A journal that was moved in knows its effects under its own key."""
-    digests = (hmac.digest(each.effect_key, text, "sha256") for each in (keys, *keys.moved_in))
-    return [f"sha256:{digest.hex()}" for digest in digests]
-
-
-def _as_texts(key: Any) -> Any:
-    if isinstance(key, dict):
-        return {name: _as_texts(member) for name, member in key.items()}
-    return [_as_texts(item) for item in key] if isinstance(key, list) else str(key)

@@ -11,26 +11,31 @@ from wakelog.config import settings
 from wakelog.format import kinds
 from wakelog.format.payloads import ToolStatus
 from wakelog.journal import effects, entries
-from wakelog.journal.keys import Keys
-from wakelog.runtime import children
+from wakelog.journal.effects import Effect
+from wakelog.runtime import children, tenants
 from wakelog.runtime.arguments import Bound
 from wakelog.runtime.blocks import open_tenants
 from wakelog.runtime.by_value import Unreadable
 from wakelog.runtime.calls import Call, current
-from wakelog.runtime.effect_keys import Scope
+from wakelog.runtime.effect_keys import Place, Scope, strictest
 from wakelog.runtime.key_tags import key_tag
 from wakelog.runtime.run_state import RunState
+
+_NO_TENANT = "is called for tenants, and here without one; use wakelog.run(tenant=...)"
+_HIDDEN_TENANT = (
+    "needs the tenant's own name in this journal, and a policy has hidden that; "
+    "pass tenant= where the run is resumed"
+)
 
 
 class Standing(NamedTuple):
     """What an attempt must learn from the store before it is drafted."""
 
-    effect_id: str
-    is_by_value: bool  # The id comes from today's spelling of the key.
+    place: Place
     identity: str  # The store's.
-    lacks_tenant: bool
-    keys: Keys  # These made the id. They may be those of a journal that was moved in.
+    tenant_problem: str | None  # Why the call's tenant does not tell its effects from others'.
     key_tag: str  # This is empty without a tenant.
+    lookalike: Effect | None  # An effect that is known under another id, and may be this one.
 
 
 @dataclass(frozen=True)
@@ -56,25 +61,35 @@ class Guard:
                 parent.note(kinds.TOOL_EXECUTION_STATUS, status)
             raise
 
-    def standing(self, scope: Scope, tenant: str | None, run: RunState) -> Standing:
+    def standing(self, scope: Scope, run: RunState) -> Standing:
         """Read the store, which also remembers for all processes that this tool has tenants."""
-        store, known = run.store, run.recorder.known_entries
+        store, known, keys = run.store, run.recorder.known_entries, run.keys
         name = entries.TENANTED + run.scrub_name(f"tool:{self.name}")
-        if tenant is not None and (run.keys, name) not in known:
-            entries.swap(store, name, None, b"1")
-            known.add((run.keys, name))
-        lacks_tenant = tenant is None and entries.fetch(store, name) is not None
-        effect_id = scope.known_id(run.keys, store)
-        all_keys = (run.keys, *run.keys.moved_in)
-        spelling, maker = divmod(scope.ids(run.keys).index(effect_id), len(all_keys))
-        identity, tag = store.identity(), "" if tenant is None else key_tag(scope, run.keys)
-        return Standing(effect_id, spelling == 0, identity, lacks_tenant, all_keys[maker], tag)
+        older = run.recorder.older_effects(keys)
+        places, problem, tag = scope.places(keys, older), None, ""
+        unsure = [place for place in places if not place.is_sure]
+        if scope.tenant is None:
+            problem = None if entries.fetch(store, name) is None else _NO_TENANT
+        else:
+            if (keys, name) not in known:
+                entries.swap(store, name, None, b"1")
+                known.add((keys, name))
+            unsure += scope._replace(tenant=None).places(keys, older)
+            tag = key_tag(scope, keys)
+            needs_name = keys.moved_in or name in older.tenanted
+            if tenants.has_stand_in(scope.tenant) and (
+                needs_name or not tenants.hidden_digest(scope.tenant, keys)
+            ):
+                problem = _HIDDEN_TENANT
+        text = max((place.read(store) for place in unsure), key=effects.weight, default=None)
+        lookalike = effects.decode(text) if text and effects.weight(text) > 0 else None
+        return Standing(strictest(places, store), store.identity(), problem, tag, lookalike)
 
     def is_applied(self, parent: Call, bound: Bound) -> bool:
         """Read the store, and claim nothing."""
         run = parent.run
-        effect_id = self.scope(parent, bound).known_id(run.keys, run.store)
-        held = entries.fetch(run.store, entries.EFFECT + effect_id)
+        places = self.scope(parent, bound).places(run.keys, run.recorder.older_effects(run.keys))
+        held = strictest(places, run.store).read(run.store)
         return held is not None and effects.decode(held).state == "applied"
 
     def _tenant(self, parent: Call | None) -> str | None:

@@ -7,5 +7,5 @@ from wakelog.runtime.effect_keys import Scope
 
 def key_tag(scope: Scope, keys: Keys) -> str:
     """Return a keyed digest of the tool and the key, which is the same for every tenant."""
-    tool, _, key = jsontext.decode(scope.text)
-    return keys.search_digest("effect", jsontext.canonical([tool, key]).decode())[:16]
+    text = jsontext.canonical([scope.tool_name, scope.spelling]).decode()
+    return keys.search_digest("effect", text)[:16]

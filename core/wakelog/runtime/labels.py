@@ -9,6 +9,7 @@ from wakelog.base.errors import NotResumable
 from wakelog.format.jsontext import JsonObject
 from wakelog.format.payloads import Labelled, RunStarted
 from wakelog.journal.keys import Keys
+from wakelog.runtime import tenants
 from wakelog.runtime.terms import Terms
 
 if TYPE_CHECKING:
@@ -25,6 +26,13 @@ def describe(terms: Terms, run: RunState, facts: Labelled) -> JsonObject:
     """Add the digests of the labels and the metadata to `facts`, and return the user's data."""
     labels, data, keys = given_in(terms), dict[str, Any](), run.keys
     digests = {name: keys.search_digest(name, text) for name, text in labels.items()}
+    if digest := tenants.hidden_digest(labels.get("tenant", ""), keys):
+        digests["tenant"], first = digest, run.history.first_start
+        del labels["tenant"]
+        if first and first.labels and (first.label_digests or {}).get("tenant") == digest:
+            labels = {
+                name: first.labels[name] for name in first.labels if name == "tenant"
+            } | labels
     facts.label_digests = digests | (facts.label_digests or {})
     if labels:
         data["labels"] = labels
@@ -45,15 +53,10 @@ def resumed(terms: Terms, run_id: str, first: RunStarted, keys: Keys, facts: Lab
     given, recorded = given_in(terms), first.labels or {}
     facts.label_digests = {name: digests[name] for name in digests if name not in given}
     labels = {name: str(recorded[name]) for name in NAMES if name in recorded} | given
-    if "tenant" in labels:
-        known = [each.search_digest("tenant", labels["tenant"]) for each in (keys, *keys.moved_in)]
-        is_same = digests.get("tenant") in known
-    else:
-        is_same = "tenant" not in digests
-    if is_same:
-        return replace(terms, **labels)
-    if "tenant" in given:
-        whose = "another tenant's" if "tenant" in digests else "no tenant's"
+    digest, tenant = digests.get("tenant"), labels.get("tenant")
+    if "tenant" in given and digest not in tenants.digests_of(given["tenant"], keys):
+        whose = "another tenant's" if digest else "no tenant's"
         raise NotResumable(f"run {run_id} is {whose}", "TenantChanged")
-    problem = f"a policy has hidden the tenant of run {run_id}, so it cannot be inherited"
-    raise NotResumable(f"{problem}; pass tenant= with resume=", "TenantUnknown")
+    if digest:
+        labels["tenant"] = tenants.known_as(digest, tenant, keys)
+    return replace(terms, **labels)

@@ -15,7 +15,7 @@ from wakelog.bus.stages import Stages
 from wakelog.bus.writer import Writer
 from wakelog.config import loading, pinning
 from wakelog.config.settings import Options, Settings, store_location
-from wakelog.journal import entries, killswitch
+from wakelog.journal import entries, killswitch, older_effects
 from wakelog.journal.keys import Keys
 from wakelog.journal.quota import Quota
 from wakelog.journal.reader import Journal
@@ -49,6 +49,7 @@ class Recorder:
         self.attempts: dict[object, weakref.ref[object]] = {}
         # These entries are known to be in the store. The keys tell one journal from the next.
         self.known_entries: set[tuple[Keys, str]] = set()
+        self._older_effects: dict[Keys, older_effects.OlderEffects] = {}
         self._keys: Keys | None = None
         _recorders.add(self)
         renew_after_forks(self)
@@ -81,6 +82,11 @@ class Recorder:
             self.quota.note(receipt.stored_bytes)
             keys = self._keys = Keys(receipt.held[0] or b"", keys.moved_in if keys else ())
         return keys
+
+    def older_effects(self, keys: Keys) -> older_effects.OlderEffects:
+        if (older := self._older_effects.get(keys)) is None:
+            older = self._older_effects[keys] = older_effects.kept_in(self.store)
+        return older
 
     def check_nested(self, options: Options) -> None:
         """Refuse a nested block whose options, if they were ignored, could pay twice or leak."""

@@ -91,7 +91,7 @@ class ToolCall(GatedCall):
         guard, run = self._tool.guard, parent.run
         assert guard and self._bound
         try:
-            standing = yield from errand(guard.standing, scope, parent.inherited.tenant, run)
+            standing = yield from errand(guard.standing, scope, run)
         except StorageError as error:
             raise_if_interrupt(error)
             run.buffer.fail(error)
