@@ -1,6 +1,7 @@
 """Helpers that the tests share."""
 
 import json
+import os
 import shutil
 import socket
 import subprocess
@@ -64,6 +65,7 @@ def strict_json(text):
 
 def cli(*arguments, status=0, **options):
     command = [sys.executable, "-m", "wakelog", *map(str, arguments)]
+    options.setdefault("env", os.environ | {"XDG_CONFIG_HOME": str(Path.cwd() / "configuration")})
     result = subprocess.run(command, capture_output=True, text=True, check=False, **options)
     assert status in (None, result.returncode), result.stderr
     return result

@@ -27,7 +27,7 @@ def test_an_archive_is_named_and_then_erased(where, command, project):
     assert "archive" not in command("erase", *ZELDA)
     verified = command("trace", "verify", "--seal", "seal.json")
     assert "0 runs in the journal, 1 in archives, 2 erased" in verified
-    assert f"erased 2 run(s) in {project / 'old.sqlite'}" in verified
+    assert f"erased 2 runs in {project / 'old.sqlite'}" in verified
     with wakelog.open_journal("old.sqlite") as archive:
         assert archive.run_ids() == [kept] and not any(archive.store.entries("keys"))
 

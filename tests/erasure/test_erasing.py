@@ -74,7 +74,7 @@ def test_nothing_of_an_erased_user_is_left_while_seals_and_keys_hold(command):
         assert ids(command) == others
     verified = command("trace", "verify", "--seal", "seal.json")
     assert "2 runs in the journal, 0 in archives, 5 erased" in verified
-    assert "dpo@example.org erased 5 run(s); chosen by user; reason: DSR-41; since" in verified
+    assert "dpo@example.org erased 5 runs; chosen by user; reason: DSR-41; since" in verified
     for order in ("Z-1", "Z-2"):
         with pytest.raises(wakelog.AlreadyApplied), wakelog.run():
             refund(order)
@@ -121,7 +121,7 @@ def test_content_goes_alone_and_the_trace_later(command):
     assert command("erase", "--until", "0s", *APPLY, "--json")["runs"] == [own, silent.id]
     lines = command("trace", "verify", "--seal", "seal.json").splitlines()
     first, second = (line for line in lines if line.startswith("erasure"))
-    assert "the content of 1 run(s); chosen by until 20" in first and "erased 2 run(s)" in second
+    assert "the content of 1 run; chosen by until 20" in first and "erased 2 runs" in second
 
 
 @pytest.mark.usefixtures("either_store")
@@ -245,7 +245,7 @@ def test_a_role_that_may_not_delete_erases_nothing_and_leaves_no_tombstone(comma
     sql(url, "REVOKE DELETE ON wakelog_rows, wakelog_segments FROM eraser")
     flags = ("erase", *ZELDA, *APPLY, "--store", url.replace("owner", "eraser"))
     assert "lacks a privilege" in command(*flags, status=1)
-    assert "erased 0 run(s); chosen by user; unfinished" in command("trace", "verify")
+    assert "erased 0 runs; chosen by user; unfinished" in command("trace", "verify")
     assert "Get well" in command("export", own, "--format", "messages")
     sql(url, "GRANT DELETE ON wakelog_rows, wakelog_segments TO eraser")
     assert command(*flags, "--json")["runs"] == [own]

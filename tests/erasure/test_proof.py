@@ -112,7 +112,7 @@ def test_a_killed_erasure_whose_lease_still_lives_holds_nothing_up(command):
         assert command(*ERASE, "--json")["runs"] == [present]
         assert not any(store.entries(entries.CONTENT))
     assert command(*ERASE, "--json")["finished_earlier"] == 1
-    assert command("trace", "verify").count("erased 1 run(s)") == 2
+    assert command("trace", "verify").count("erased 1 run") == 2
 
 
 def test_a_run_may_grow_between_its_seal_and_its_erasure(command):
@@ -162,7 +162,7 @@ def test_a_removal_cannot_hide_behind_an_erasure(forgery, fault, command, pipeli
     if forgery == "blames another":
         entries.update(store, entries.ERASED + victim, lambda _: None)
     said = command(*VERIFY, status=1 if fault else 0)
-    assert (fault or "eve erased 1 run(s); chosen by ; since the seal") in said
+    assert (fault or "eve erased 1 run; chosen by ; since the seal") in said
 
 
 def test_the_first_erasure_wipes_what_release_0_1_0_had_deleted(command):

@@ -122,8 +122,9 @@ def test_readers_change_nothing_and_an_upgrade_keeps_exports_references_and_seal
         assert list(reader.store.entries("")) == keys
     assert version(journal_path) == 2
     assert_whole(facts)
-    cli("trace", "verify", "--seal", "after.json")
-    assert "1 in archives" in cli("trace", "verify", "--seal", "before.json").stdout
+    signer = ("--public-key", json.loads(Path("after.json").read_text())["public_key"])
+    cli("trace", "verify", "--seal", "after.json", *signer)
+    assert "1 in archives" in cli("trace", "verify", "--seal", "before.json", *signer).stdout
     assert files[1].read_bytes() == before[1]
 
 

@@ -1,14 +1,17 @@
 import json
+import shutil
 import sqlite3
 from contextlib import closing, suppress
 from pathlib import Path
 
+import msgspec
 import pytest
 from hypothesis import given, settings, strategies as st
 
 import wakelog
 from support import cli, cli_error, conforms
-from wakelog.journal import rows
+from wakelog.format.documents import no_progress
+from wakelog.journal import rows, seals, verification
 from wakelog.journal.verification import verify
 
 pay = wakelog.tool(lambda note: note, name="pay", capture=True)
@@ -122,6 +125,19 @@ def test_a_seal_accepts_growth_and_archives_but_not_a_missing_archive(pipeline, 
     Path("old.sqlite").rename("moved.sqlite")
     assert "TraceSealMismatch" in cli_error("trace", "verify", "--seal", "seal.json")
     cli("trace", "verify", "--seal", "seal.json", "--archive", "moved.sqlite")
+
+
+def test_a_forger_cannot_pass_with_a_seal_of_their_own(sql, pipeline, project):
+    flags = ("trace", "verify", "--seal", "seal.json")
+    own = sealed()["public_key"]
+    drop_run(sql, pipeline)
+    heads = verification.verify(pipeline.journal, no_progress).heads
+    Path("seal.json").write_bytes(msgspec.json.encode(seals.make(heads, Path("forger.pem"))))
+    assert "TraceSealSignerUnknown" in cli_error(*flags)
+    assert "another key" in cli_error(*flags, "--public-key", own)
+    cli("trace", "seal", "--out", "seal.json")
+    shutil.rmtree(project / "configuration/wakelog/signers")  # Release 0.1.0 kept no such notes.
+    assert "a key of yours" in cli(*flags).stdout
 
 
 def test_a_seal_may_be_saved_by_an_editor_but_not_changed_or_signed_by_another(runs):

@@ -251,7 +251,7 @@ def test_an_operator_resolves_an_effect_whose_run_is_archived_only_then(flag, th
     python(DIES, CANARY, status=-signal.SIGKILL)
     everything = ("--state", "interrupted", "--older-than", "0s", "--apply")
     archive = ("trace", "archive", "--destination", "old.sqlite", *everything)
-    assert "1 run(s) stay while an effect of theirs is in doubt" in cli(*archive).stderr
+    assert "1 run must stay while an effect is in doubt" in cli(*archive).stderr
     conforms(listed := json.loads(cli("effects", "--json").stdout), "wakelog-effects-v1")
     (short_id,) = [effect["effect_id"][7:19] for effect in listed]
     assert short_id in cli("effects").stdout

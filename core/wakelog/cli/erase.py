@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from wakelog.base.text import printable
+from wakelog.base.text import counted, printable
 from wakelog.cli import options, terminal
 from wakelog.cli.filtering import filter_options
 from wakelog.config import pinning
@@ -84,7 +84,8 @@ def _what_goes(report: ErasureReport) -> Iterator[str]:
     verb = "erased" if report.applied else "would erase"
     verb += " the content of" if report.content_only else ""
     if report.finished_earlier:
-        yield f"cleared up after {report.finished_earlier:,} erasure(s) that had been cut short"
+        earlier = counted(report.finished_earlier, "erasure")
+        yield f"cleared up after {earlier} that had been cut short"
     yield from _listing(f"{verb} {_counted(report.runs)}", report.runs)
     for run_ids, remark in (
         (report.followers, "came from the others, as a finding, a rerun or later work"),
@@ -113,7 +114,7 @@ def _what_stays(report: ErasureReport) -> Iterator[str]:
 
 
 def _counted(run_ids: Collection[str]) -> str:
-    return f"{len(run_ids):,} run{'' if len(run_ids) == 1 else 's'}"
+    return counted(len(run_ids), "run")
 
 
 def _listing(heading: str, run_ids: Sequence[str]) -> Iterator[str]:

@@ -1,16 +1,15 @@
 """`wakelog trace`: references, pages, archives, verification and seals."""
 
 import json
-import re
 from collections.abc import Collection, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import click
 import msgspec
 
 from wakelog.base.errors import InvalidReference
-from wakelog.base.text import printable
+from wakelog.base.text import counted, printable
 from wakelog.cli import options, terminal
 from wakelog.config import settings
 from wakelog.format.trace import State
@@ -18,8 +17,9 @@ from wakelog.journal import archiving, pages, tombstones, verification
 from wakelog.journal.reader import Journal
 from wakelog.journal.store import Store
 from wakelog.pipeline.opening import open_journal
+lazy from wakelog.journal import seals
+lazy from wakelog.query.filters import age_seconds
 
-_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
 _EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 
@@ -61,9 +61,9 @@ def read(reference_json: str, after: int | None, limit: int, store: str | None) 
 def _age(context: click.Context, parameter: click.Parameter, text: str | None) -> float | None:
     if text is None:
         return None
-    if not (match := re.fullmatch(r"([0-9]+(?:\.[0-9]+)?)([smhd])", text)):
-        raise click.BadParameter("give a number and a unit (s, m, h or d), such as 30d")
-    return float(match[1]) * _SECONDS[match[2]]
+    if (seconds := age_seconds(text)) is None:
+        raise click.BadParameter("give a number and a unit (s, m, h, d or w), such as 30d")
+    return seconds
 
 
 @trace.command()
@@ -94,11 +94,13 @@ def archive(
     with options.writable_journal(store) if apply else open_journal(store) as journal:
         selection = archiving.select(journal, states, older_than)
         if selection.held_by_cursors:
-            held = f"{selection.held_by_cursors:,} run(s) stay until every cursor has them"
-            terminal.tell(f"{held}; see `wakelog cursors`")
+            held = counted(selection.held_by_cursors, "run")
+            terminal.tell(
+                f"{held} must stay until every cursor has caught up; see `wakelog cursors`"
+            )
         if selection.held_by_doubt:
-            held = f"{selection.held_by_doubt:,} run(s) stay while an effect of theirs is in doubt"
-            terminal.tell(f"{held}; see `wakelog effects`")
+            held = counted(selection.held_by_doubt, "run")
+            terminal.tell(f"{held} must stay while an effect is in doubt; see `wakelog effects`")
         if destination is None or not apply:
             return terminal.print_json(archiving.preview(journal, selection.runs))
         with terminal.progress("Archiving") as progress:
@@ -116,7 +118,9 @@ def _open_new_archive(path: Path) -> Store:
 
 @trace.command()
 @click.option("--seal", "seal_file", type=_EXISTING_FILE, help="Also find what was removed.")
-@click.option("--public-key", metavar="HEX", help="The key that must have signed the seal.")
+@click.option(
+    "--public-key", metavar="HEX", help="The seal's signer. Default: a key that has sealed here."
+)
 @click.option(
     "--archive", "archives", type=_EXISTING_FILE, multiple=True, help="One that was moved."
 )
@@ -129,7 +133,8 @@ def verify(
         raise click.UsageError("--public-key and --archive need --seal")
     with open_journal(store) as journal:
         verified = _verified(journal)
-        counts = f"{verified.run_count:,} runs and {verified.event_count:,} events are unchanged"
+        runs, events = counted(verified.run_count, "run"), counted(verified.event_count, "event")
+        counts = f"{runs} and {events} are unchanged"
         if seal_file is None:
             lines = [counts, "completeness is unproven: only --seal shows that nothing was removed"]
             lines += _erasures_of(journal)
@@ -141,9 +146,11 @@ def verify(
 def _check_seal(
     journal: Journal, file: Path, public_key: str | None, archives: tuple[Path, ...]
 ) -> list[str]:
-    from wakelog.journal import seals
-
     seal = seals.read(file, public_key)
+    if public_key is None and not _is_ours(seal.public_key):
+        problem = f"{file} was signed with a key that has made no seal here, so anyone could have"
+        advice = "give --public-key, as `trace seal` printed it, and never from the seal itself"
+        raise seals.InvalidSeal(f"{problem}; {advice}", "TraceSealSignerUnknown")
     paths = [path for path in (*archiving.known_archives(journal), *archives) if path.is_file()]
     with ExitStack() as stack:
         opened = [stack.enter_context(open_journal(path)) for path in paths]
@@ -155,11 +162,26 @@ def _check_seal(
     verdict = "is accounted for" if erased else "is there"
     return [
         f"all that was sealed at {seal.sealed_at} {verdict}: "
-        f"{found.present_count:,} runs in the journal, "
+        f"{counted(found.present_count, 'run')} in the journal, "
         f"{found.archived_count:,} in archives{erased}",
-        f"signed by {seal.public_key}" + ("" if public_key else "; pin that with --public-key"),
+        f"signed by {seal.public_key}" + ("" if public_key else ", a key of yours"),
         *erasures,
     ]
+
+
+def _default_key() -> Path:
+    return Path(click.get_app_dir("wakelog")) / "seal-key.pem"
+
+
+def _signers() -> Path:
+    """This folder has an empty file, named by its public key, for each key that has sealed here."""
+    return _default_key().with_name("signers")
+
+
+def _is_ours(public_key: str) -> bool:
+    if (_signers() / public_key).exists():
+        return True
+    return _default_key().exists() and seals.public_key_of(_default_key()) == public_key
 
 
 def _erasures_of(
@@ -169,7 +191,7 @@ def _erasures_of(
     for account in tombstones.accounts(journal.store):
         erasure, count = account.erasure, len(account.tombstones)
         is_whole = any(each.heads for each in account.tombstones.values())
-        what = f"{'' if is_whole or not count else 'the content of '}{count:,} run(s){place}"
+        what = f"{'' if is_whole or not count else 'the content of '}{counted(count, 'run')}{place}"
         remarks = [f"chosen by {', '.join(erasure.chosen_by)}"]
         remarks += [f"reason: {erasure.reason}"] if erasure.reason else []
         remarks += [] if account.is_finished else ["unfinished"]
@@ -187,10 +209,8 @@ def _erasures_of(
 @options.store_option
 def seal(out: Path | None, key: Path | None, store: str | None) -> None:
     """Verify the journal and sign its heads. Keep the seal where its writers cannot reach."""
-    from wakelog.journal import seals
-
     options.check_output(out, options.settings_here(store).store)
-    key = key or Path(click.get_app_dir("wakelog")) / "seal-key.pem"
+    key = key or _default_key()
     if out is not None and out.resolve() == key.resolve():
         raise click.UsageError(f"{out} is the key itself; choose another file")
     with open_journal(store) as journal:
@@ -200,7 +220,11 @@ def seal(out: Path | None, key: Path | None, store: str | None) -> None:
     new_seal = seals.make(verified.heads, key, erasures)
     with options.output_to(out) as file:
         file.write(msgspec.json.encode(new_seal) + b"\n")
-    terminal.tell(f"sealed {verified.run_count:,} runs with the public key {new_seal.public_key}")
+    with suppress(OSError):  # Without this note, `verify` asks for the key.
+        _signers().mkdir(0o700, parents=True, exist_ok=True)
+        (_signers() / new_seal.public_key).touch()
+    runs = counted(verified.run_count, "run")
+    terminal.tell(f"sealed {runs} with the public key {new_seal.public_key}")
 
 
 def _verified(journal: Journal) -> verification.Verified:

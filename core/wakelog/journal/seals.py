@@ -58,12 +58,15 @@ class SealCheck:
 
 
 def make(heads: list[Head], key_file: Path, erasures: Iterable[Account] = ()) -> Seal:
-    key = _private_key(key_file)
-    public_key = key.public_key().public_bytes_raw().hex()
+    key, public_key = _private_key(key_file), public_key_of(key_file)
     seal = Seal("wakelog-seal-v1", timestamp(time.time_ns() // 1_000_000), heads, public_key)
     seal.erasures = {each.id: each.digest for each in erasures if each.is_finished}
     seal.signature = key.sign(seal.statement()).hex()
     return seal
+
+
+def public_key_of(key_file: Path) -> str:
+    return _private_key(key_file).public_key().public_bytes_raw().hex()
 
 
 def read(path: Path, public_key: str | None = None) -> Seal:

@@ -55,6 +55,11 @@ def assert_whole():
             assert all(journal.page(reference)["done"] for reference in run["references"])
 
 
+def verify(seal, *flags):
+    signer = json.loads(seal.read_text())["public_key"]
+    return cli("trace", "verify", "--seal", seal, "--public-key", signer, *flags)
+
+
 def test_a_reader_changes_nothing_and_an_upgrade_changes_no_row(old):
     rows = stored_rows(old)
     with wakelog.open_journal() as reader:
@@ -62,11 +67,11 @@ def test_a_reader_changes_nothing_and_an_upgrade_changes_no_row(old):
             assert_whole()
             assert len(reader.runs()) == 3  # The second time, it has lived through the upgrade.
             assert reader.store.stored_bytes() > reader.store.stored_bytes(RUNS["died"]["run_id"])
-            cli("trace", "verify", "--seal", FIXTURES / "format-1-seal.json")
+            verify(FIXTURES / "format-1-seal.json")
             assert (version(old), stored_rows(old)) == (expected_version, rows)
             upgrade()
     seal = FIXTURES / "format-1-seal-before-archive.json"
-    assert "1 in archives" in cli("trace", "verify", "--seal", seal, "--archive", ARCHIVE).stdout
+    assert "1 in archives" in verify(seal, "--archive", ARCHIVE).stdout
 
 
 def test_keys_effects_and_pauses_are_remembered(old):
@@ -89,7 +94,7 @@ def test_keys_effects_and_pauses_are_remembered(old):
         died = pipeline.run(resume=RUNS["died"]["run_id"], accept_changed_program=True)
         with died, pytest.raises(wakelog.UnverifiedRetry):
             send("s1")
-    cli("trace", "verify", "--seal", FIXTURES / "format-1-seal.json")
+    verify(FIXTURES / "format-1-seal.json")
 
 
 @pytest.mark.parametrize("victim", ["client", "server process"])
