@@ -181,3 +181,12 @@ SHAPES = (
         _is_whole_mac,
     ),
 )
+
+
+def most_exact(rule: str, value: object) -> str:
+    """Return the name for a marker. A key says only "a personal number", and a shape says which."""
+    if rule != "personal_number":
+        return rule
+    text = str(value).encode(errors="surrogatepass")
+    found = (each for shape in SHAPES for each in shape.find(text))
+    return next((name for start, end, name in found if end - start == len(text)), rule)

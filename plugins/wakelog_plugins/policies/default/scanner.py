@@ -189,7 +189,8 @@ def _replaced(text: bytes, matches: list[_Match], pseudonym: Callable[[str], str
             secret = text[start:end]
             for _ in range(match.depth):
                 secret = escapes.unescaped(secret)
-            replacement = marker(match.rule, secret.decode(errors="replace"), pseudonym)
+            value = secret.decode(errors="replace")
+            replacement = marker(personal.most_exact(match.rule, value), value, pseudonym)
             pieces += [text[position:start], replacement.encode()]
         position = max(position, end)
     return b"".join([*pieces, text[position:]])

@@ -9,7 +9,7 @@ import msgspec
 from wakelog.plugin import JsonObject, is_redacted, redacted
 from wakelog.plugin.patterns import Echoes
 from wakelog_plugins.policies import pairs
-from wakelog_plugins.policies.default import declared, keys, members, national_ids, people
+from wakelog_plugins.policies.default import declared, keys, members, national_ids, people, personal
 from wakelog_plugins.policies.default.descriptions import is_description
 from wakelog_plugins.policies.default.keys import Kind
 from wakelog_plugins.policies.default.rule import lazy_regex, marker
@@ -145,7 +145,7 @@ class Walk:
                 self._secrets.append(value)
                 if len(path) == 2 and path[0] in _WITHOUT_PSEUDONYMS:
                     return redacted(rule)
-            return marker(rule, value, self._pseudonym)
+            return marker(personal.most_exact(rule, value), value, self._pseudonym)
         if (
             kind is Kind.ID
             and isinstance(value, str | int)
