@@ -193,7 +193,7 @@ def test_many_runs_are_held_to_a_pin(runs):
     text = cli("audit", *flags, "--since", "1d", status=1).stdout
     assert [each in text for each in runs] == [False, True, True]
     assert text.endswith("Runs 3: 1 ok, 0 warning, 2 failed\n")
-    assert f"Pin {terms['pinned_digest']}: 1 run(s)" in cli("audit", *flags, "--tenant", "a").stdout
+    assert f"Pin {terms['pinned_digest']}: 1 run" in cli("audit", *flags, "--tenant", "a").stdout
     audit("--tenant", "b")
 
 

@@ -13,7 +13,7 @@ import click
 
 from wakelog.base.errors import InvalidTrace, NotFound
 from wakelog.base.files import replaced_when_complete
-from wakelog.base.text import printable
+from wakelog.base.text import counted, printable
 from wakelog.cli import options, terminal, verdicts
 from wakelog.cli.filtering import filter_options
 from wakelog.format.documents import Trace
@@ -120,6 +120,7 @@ def _reports_of_matching(
     with open_journal(store) as journal:
         with terminal.indexing(journal):
             run_ids = journal.run_ids(**filters)
+        journal.warn_of_archives(filters)
         if not run_ids:
             raise NotFound("no run matches the filters, so nothing was checked", "TraceMissing")
         request = replace(request, settled=Settled(journal.store))
@@ -182,7 +183,9 @@ def _show(output: str, document: Any) -> None:
             terminal.print_lines([""])
     statuses = Counter(map(_status, document))
     terms = Counter(fact for report in document for fact in set(_terms(report)))
-    lines = [f"{printable(' '.join(fact))}: {n:,} run(s)" for fact, n in sorted(terms.items())]
+    lines = [
+        f"{printable(' '.join(fact))}: {counted(n, 'run')}" for fact, n in sorted(terms.items())
+    ]
     totals = ", ".join(f"{statuses[each]:,} {each}" for each in ("ok", "warning", "failed"))
     terminal.print_lines([*lines, f"Runs {len(document):,}: {totals}"])
 

@@ -110,6 +110,12 @@ def resolve(
         raise click.UsageError("say what you found: --applied or --not-applied")
     with options.operating(options.store_of(context)) as pipeline:
         run_id = resolving.resolve(
-            pipeline.recorder, effect, applied=applied, by=by, comment=comment, force=force
+            pipeline.recorder,
+            pipeline.journal,
+            effect,
+            applied=applied,
+            by=by,
+            comment=comment,
+            force=force,
         )
     terminal.tell(f"recorded in {run_id}")

@@ -95,6 +95,7 @@ def _write_matching(journal: Journal, filters: Any, exporter: Exporter, file: Bi
     if exporter.plugin.name == _CALLS:
         file.writelines(map(jsontext.encode_lines, journal.call_pages(filters)))
         return
+    journal.warn_of_archives(filters)
     exporter.write_heading(file)
     for run_id in journal.run_ids(**filters):
         for document in journal.trace(run_id).segments:

@@ -6,11 +6,6 @@ from typing import Any
 
 import click
 
-from wakelog.cli import terminal
-lazy from wakelog.journal.archiving import known_archives
-lazy from wakelog.query.filters import checked
-lazy from wakelog.query.journal import Journal
-
 _REPEATABLE = {
     "name": ("TEXT", "A part of the name of the run, or of a block in it."),
     "state": ("STATE", "Such as failed, paused or interrupted."),
@@ -27,15 +22,6 @@ _TIMES = {
     "since": "An instant, a date (00:00 UTC), or an age such as 7d.",
     "until": "Likewise. The moment itself is left out.",
 }
-
-
-def tell_of_archives(journal: Journal, filters: Any) -> None:
-    """Say that an answer leaves out archived runs, unless all were archived before `since`."""
-    since = (checked(filters).since or 0) / 1e6
-    archives = known_archives(journal)
-    if paths := [each for each in archives if not each.exists() or each.stat().st_mtime >= since]:
-        others = f", and {len(paths) - 1} more" if len(paths) > 1 else ""
-        terminal.tell(f"archived runs are left out; for those, use --store {paths[-1]}{others}")
 
 
 def filter_options(command: Callable[..., None]) -> Callable[..., None]:

@@ -6,7 +6,7 @@ import click
 import msgspec
 
 from wakelog.cli import figures, options, terminal
-from wakelog.cli.filtering import filter_options, tell_of_archives
+from wakelog.cli.filtering import filter_options
 from wakelog.pipeline.opening import open_journal
 from wakelog.query.listing import RunSummary
 
@@ -30,7 +30,6 @@ def runs(filters: Any, limit: int | None, as_json: bool, store: str | None) -> N
             found = journal.runs(**filters)
         else:
             found = [run for _, run in reversed(journal.latest_runs(limit, **filters))]
-        tell_of_archives(journal, filters)
     if as_json:
         terminal.print_json(found)
     elif found:

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from wakelog.cli import figures, options, terminal
-from wakelog.cli.filtering import filter_options, tell_of_archives
+from wakelog.cli.filtering import filter_options
 from wakelog.format import jsontext
 from wakelog.format.jsontext import JsonObject
 from wakelog.pipeline.opening import open_journal
@@ -26,7 +26,6 @@ def stats(by: tuple[str, ...], filters: Any, as_json: bool, store: str | None) -
     keys = checked_keys(by)
     with open_journal(store) as journal, terminal.indexing(journal):
         rows = journal.stats(keys, **filters)
-        tell_of_archives(journal, filters)
     if as_json:
         terminal.print_json(rows)
     elif most := max((row["calls"] for row in rows), default=0):

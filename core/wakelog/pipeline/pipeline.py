@@ -103,11 +103,14 @@ class Pipeline:
         A run that is paused ends at once, since nothing may ever resume it. With `by`, a run named
         `kill-run` records who turned it on.
         """
-        killing.kill(self.recorder, None if run is None else self.journal.find(run), by, on=on)
+        run_id = None if run is None else self.journal.find(run)
+        killing.kill(self.recorder, self.journal, run_id, by, on=on)
 
     def resolve(self, effect: str, *, applied: bool, by: str, comment: str | None = None) -> str:
         """Record what became of an effect in doubt, and return the id of that record's run."""
-        return resolving.resolve(self.recorder, effect, applied=applied, by=by, comment=comment)
+        return resolving.resolve(
+            self.recorder, self.journal, effect, applied=applied, by=by, comment=comment
+        )
 
     def erase(
         self,

@@ -13,12 +13,15 @@ from wakelog.format.payloads import ToolStatus
 from wakelog.journal import effects, entries
 from wakelog.journal.reader import FINDING_NAME
 from wakelog.journal.store import Claim
+from wakelog.pipeline.operating import operators_run
+from wakelog.query.journal import Journal
 from wakelog.runtime import runs
 from wakelog.runtime.recorder import Recorder
 
 
 def resolve(
     recorder: Recorder,
+    journal: Journal,
     name: str,
     *,
     applied: bool,
@@ -33,12 +36,12 @@ def resolve(
     if not effects.is_in_doubt(old, store) and (why := _obstacle(old, found, comment, force=force)):
         problem = f"effect {name} is not in doubt: it is {old.state.replace('_', ' ')}"
         raise Conflict(f"{problem}; {why}", "EffectNotInDoubt")
-    entry = entries.EFFECT + effect_id
+    entry, tenant = entries.EFFECT + effect_id, journal.effect(effect_id)["tenant"]
     held = replace(old, state="in_flight", owner=f"{store.identity()} {uuid.uuid4().hex}")
     if entries.swap(store, entry, old.text, held.text) != held.text:
         raise Conflict(f"effect {name} has just changed; look again", "EffectNotInDoubt")
     new = replace(old.as_of(found, time.time()), by_operator=True)
-    root = runs.begin(recorder, FINDING_NAME, despite_quota=True)
+    root = operators_run(recorder, FINDING_NAME, tenant)
     finding = ToolStatus(
         tool_ref=old.tool_ref,
         effect_id=effect_id,

@@ -1,5 +1,6 @@
 """A journal that answers questions. Its index is opened by the first one."""
 
+import logging
 import threading
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from datetime import timedelta
@@ -36,6 +37,8 @@ lazy from wakelog.views.call_row import CallRow
 
 _KEYED_FILTERS = frozenset({"tenant", "user", "session", "where"})
 
+_log = logging.getLogger("wakelog")
+
 
 class Journal(reader.Journal):
     """Each question first brings the index level with the journal, so no answer is stale."""
@@ -52,6 +55,7 @@ class Journal(reader.Journal):
         self._settings, self._home_keys = settings, home_keys
         self._index: Index | None = None
         self._making = threading.Lock()
+        self._has_warned = False
 
     @property
     def index(self) -> Index:
@@ -77,6 +81,7 @@ class Journal(reader.Journal):
 
     def runs(self, **filters: Unpack[FilterOptions]) -> list[RunSummary]:  # type: ignore[override]
         """Return the runs that match every filter, oldest first."""
+        self.warn_of_archives(filters)
         return self.select(filters, listing.oldest_first)
 
     def run_ids(self, **filters: Unpack[FilterOptions]) -> list[str]:
@@ -90,6 +95,7 @@ class Journal(reader.Journal):
         **filters: Unpack[FilterOptions],
     ) -> list[tuple[int, RunSummary]]:
         """Return matching runs, newest first, each with a position to pass as `before`."""
+        self.warn_of_archives(filters)
         return self.select(filters, listing.newest_first, limit, before, text)
 
     def stats(
@@ -97,10 +103,12 @@ class Journal(reader.Journal):
     ) -> list[JsonObject]:
         """Return the totals of the matching calls: one row for each combination of the keys."""
         keys = statistics.checked_keys(by)
+        self.warn_of_archives(filters)
         return statistics.rows_of(self.select(filters, statistics.grouped, keys), keys)
 
     def overview(self, **filters: Unpack[FilterOptions]) -> JsonObject:
         """Return the totals over time, and by tool, model, tenant and error."""
+        self.warn_of_archives(filters)
         return self.select(filters, overview.overview)
 
     def calls(self, **filters: Unpack[FilterOptions]) -> Iterator[JsonObject]:
@@ -109,6 +117,7 @@ class Journal(reader.Journal):
             yield from page
 
     def call_pages(self, filters: Mapping[str, Any]) -> Iterator[list[JsonObject]]:
+        self.warn_of_archives(filters)
         condition, after = self.select(filters, lambda _, chosen: chosen.of_calls()), (0, 0, 0)
         while True:
             page, after = self.index.use(partial(listing.calls_after, condition, after))
@@ -164,6 +173,23 @@ class Journal(reader.Journal):
             store = loading.open_store(settings, read_only=True)
             with Journal(store, settings, partial(readable_keys, self.store)) as archive:
                 yield archive
+
+    def archives_left_out(self, **filters: Unpack[FilterOptions]) -> list[Path]:
+        """Return the archives that may hold matching runs, which only `effects` searches."""
+        checked = filtering.checked(filters)
+        if checked.run and all(any(self.store.segments(each)) for each in checked.run):
+            return []
+        since = (checked.since or 0) / 1e6  # No run in an archive is later than its file.
+        return [p for p in known_archives(self) if not p.exists() or p.stat().st_mtime >= since]
+
+    def warn_of_archives(self, filters: Any) -> None:
+        """Say once that answers leave out archived runs."""
+        if not self._has_warned and (paths := self.archives_left_out(**filters)):
+            self._has_warned = True
+            others = f", and {len(paths) - 1} more" if len(paths) > 1 else ""
+            _log.warning(
+                "archived runs are left out; for those, use --store %s%s", paths[-1], others
+            )
 
     def catch_up(self) -> None:
         """Do now what the next question would have to do first."""

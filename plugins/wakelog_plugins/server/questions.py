@@ -1,9 +1,12 @@
 """The routes that take filters: runs, statistics, the overview, effects and approvals."""
 
+from typing import Any
+
 from starlette.requests import Request
 from starlette.responses import Response
 
 import wakelog
+from wakelog.plugin import JsonObject
 from wakelog_plugins.server.access import TENANT, question_of
 from wakelog_plugins.server.replies import number, reply
 
@@ -22,17 +25,26 @@ def runs(request: Request) -> Response:
     page = [run for _, run in found[:limit]]
     if tenant := request.scope.get(TENANT):  # A run that tenants share has the totals of them all.
         page = [run for run in page if journal.belongs_to(run.run_id, tenant)]
-    return reply({"runs": page, "next": found[limit - 1][0] if len(found) > limit else None})
+    following = found[limit - 1][0] if len(found) > limit else None
+    return _answer({"runs": page, "next": following}, journal, filters)
 
 
 def stats(request: Request) -> Response:
     journal, filters = question_of(request, "by")
-    return reply({"stats": journal.stats(request.query_params.getlist("by"), **filters)})
+    return _answer(
+        {"stats": journal.stats(request.query_params.getlist("by"), **filters)}, journal, filters
+    )
 
 
 def overview(request: Request) -> Response:
     journal, filters = question_of(request)
-    return reply(journal.overview(**filters))
+    return _answer(journal.overview(**filters), journal, filters)
+
+
+def _answer(found: JsonObject, journal: wakelog.Journal, filters: Any) -> Response:
+    """Reply, and say how many archives the answer leaves out, if there are any."""
+    count = len(journal.archives_left_out(**filters))
+    return reply(found | {"archives_left_out": count} if count else found)
 
 
 def effect(request: Request) -> Response:

@@ -4,6 +4,7 @@ from playwright.sync_api import expect
 
 import wakelog
 from serving import READ_TOKEN
+from support import cli
 from wakelog_plugins.server.viewing import journal_name
 
 
@@ -111,3 +112,11 @@ def test_the_name_of_a_journal_holds_no_password():
     ):
         assert "hunter2" not in journal_name(store)
     assert journal_name("postgresql://ann:hunter2@db/agents") == "postgresql://db/agents"
+
+
+def test_the_screens_say_that_archived_runs_are_left_out(visit):
+    with wakelog.run():
+        pass
+    cli("trace", "archive", "--destination", "old.sqlite", "--apply")
+    for screen in ("", "runs"):
+        expect(visit(screen).get_by_text("Archived runs are left out")).to_be_visible()

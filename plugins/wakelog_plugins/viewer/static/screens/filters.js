@@ -1,7 +1,7 @@
 // The controls for the filters, which are those of the commands. The address holds their values.
 import { STATE_TONES, button, fill, h } from "../base/dom.js";
 import { utc } from "../base/format.js";
-import { withChanges } from "../base/links.js";
+import { replaceAddress, withChanges } from "../base/links.js";
 
 const RANGES = {
   "15m": "Last 15 minutes",
@@ -25,6 +25,23 @@ const HINTS = {
   until: "2027-02-01 (UTC), or 1h",
 };
 const INSTANT = /^\d{4}-\d\d-\d\dT[\d:.]+Z$/;
+
+// A screen under a title and the filters. `refresh` is given each new set of them.
+export function filteredPage({ title, query, linkOf, refresh }, ...parts) {
+  function filter(filters) {
+    replaceAddress(linkOf((query = filters)));
+    refresh(query);
+  }
+
+  document.title = `${title} · Wakelog`;
+  const heading = h(".title", null, h("h1", null, title));
+  const bar = filterBar(() => query, filter);
+  return { element: h(".page", null, heading, bar, ...parts) };
+}
+
+// What stands above an answer that does not cover the journal's archives.
+export const archivesNote = ({ archives_left_out: left }) =>
+  left > 0 && h("p.dim", null, "Archived runs are left out. To see them, serve their archive.");
 
 // Calls `onChange` with the new filters. `current` returns those that hold now.
 export function filterBar(current, onChange, ...extras) {

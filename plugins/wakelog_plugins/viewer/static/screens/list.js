@@ -3,7 +3,7 @@ import { button, dim, fill, h, table, tableRow, whenChanged } from "../base/dom.
 import { diffLink, overviewLink, replaceAddress, runsLink, withChanges } from "../base/links.js";
 import { Poll, request } from "../base/server.js";
 import { emptyJournal } from "./empty.js";
-import { filterBar } from "./filters.js";
+import { archivesNote, filterBar } from "./filters.js";
 import { RUN_COLUMNS, clockOf, runCells } from "./run-table.js";
 
 const COLUMNS = [["", "tick"], ...RUN_COLUMNS];
@@ -28,7 +28,7 @@ export function listScreen({ query, leaving, kept }) {
     const page = withChanges(query, { limit: PAGE_SIZE, before: kept.befores.at(-1) });
     kept.reply = await request("/runs", { query: page, signal });
     const isEmpty = !kept.reply.runs.length && !kept.reply.next && !kept.befores.length;
-    const firstSteps = isEmpty && (await emptyJournal(signal));
+    const firstSteps = isEmpty && !kept.reply.archives_left_out && (await emptyJournal(signal));
     draw([kept.reply, kept.befores, String(query), Boolean(firstSteps), clockOf(kept.reply.runs)]);
     if (firstSteps && !results.querySelector("pre")) fill(results, firstSteps);
     return EVERY_MS;
@@ -49,11 +49,13 @@ export function listScreen({ query, leaving, kept }) {
     poll.now();
   }
 
-  const draw = whenChanged(([{ runs, next }, befores]) => {
+  const draw = whenChanged(([reply, befores]) => {
+    const { runs, next } = reply;
     overview.href = overviewLink(withChanges(query, { q: null }));
     const focused = results.contains(document.activeElement) && document.activeElement.href;
     fill(
       results,
+      archivesNote(reply),
       runs.length
         ? table(
             COLUMNS,

@@ -1,11 +1,11 @@
 // What needs a person: the effects in doubt, and the approvals and questions that wait.
 import { badge, button, dim, fill, h, kindTag, table, tableRow, whenChanged } from "../base/dom.js";
 import { age, count, time } from "../base/format.js";
-import { needsLink, replaceAddress, runLink } from "../base/links.js";
+import { needsLink, runLink } from "../base/links.js";
 import { Poll, request } from "../base/server.js";
 import { members } from "../base/values.js";
 import { decideButtons, killButton, mayOperate, needsRole, resolveButtons } from "./actions.js";
-import { filterBar } from "./filters.js";
+import { filteredPage } from "./filters.js";
 import { labelsOf } from "./run-table.js";
 
 const EVERY_MS = 5000;
@@ -88,24 +88,9 @@ export function needsScreen({ query, leaving, me }) {
     ),
   );
 
-  function filter(filters) {
-    replaceAddress(needsLink((query = filters)));
-    poll.now();
-  }
-
-  document.title = "Needs a person · Wakelog";
-  const title = h(".title", null, h("h1", null, "Needs a person"));
-  return {
-    element: h(
-      ".page",
-      null,
-      title,
-      filterBar(() => query, filter),
-      poll.notice,
-      done,
-      results,
-    ),
-  };
+  const refresh = (filters) => ((query = filters), poll.now());
+  const page = { title: "Needs a person", query, linkOf: needsLink, refresh };
+  return filteredPage(page, poll.notice, done, results);
 }
 
 function sinceOf(words, at) {

@@ -1,11 +1,11 @@
 // The overview: figures over time, and by tool, model, tenant and error. Each leads to its runs.
 import { button, dim, fill, h, table, tableRow, whenChanged } from "../base/dom.js";
 import { compact, cost, count, duration, tokens } from "../base/format.js";
-import { overviewLink, replaceAddress, runsLink, withChanges } from "../base/links.js";
+import { overviewLink, runsLink, withChanges } from "../base/links.js";
 import { Poll, request } from "../base/server.js";
 import { chartsOf } from "./charts.js";
 import { emptyJournal } from "./empty.js";
-import { filterBar } from "./filters.js";
+import { archivesNote, filteredPage } from "./filters.js";
 
 const EVERY_MS = 10_000;
 const ROWS_AT_FIRST = 8;
@@ -33,7 +33,8 @@ export function overviewScreen({ query, leaving, kept }) {
 
   const poll = new Poll(leaving, async (signal) => {
     const reply = await request("/overview", { query, signal });
-    const firstSteps = !reply.total.runs && !reply.total.calls && (await emptyJournal(signal));
+    const isBare = !reply.total.runs && !reply.total.calls && !reply.archives_left_out;
+    const firstSteps = isBare && (await emptyJournal(signal));
     if (firstSteps) fill(results, firstSteps);
     else draw([reply, String(query)]);
     return EVERY_MS;
@@ -43,6 +44,7 @@ export function overviewScreen({ query, leaving, kept }) {
     const isEmpty = !reply.total.runs && !reply.total.calls;
     fill(
       results,
+      archivesNote(reply),
       isEmpty
         ? h("p.empty.dim", null, "No run matches. Try a longer time range.")
         : [
@@ -56,23 +58,9 @@ export function overviewScreen({ query, leaving, kept }) {
     );
   });
 
-  function filter(filters) {
-    replaceAddress(overviewLink((query = filters)));
-    poll.now();
-  }
-
-  document.title = "Overview · Wakelog";
-  const title = h(".title", null, h("h1", null, "Overview"));
-  return {
-    element: h(
-      ".page",
-      null,
-      title,
-      filterBar(() => query, filter),
-      poll.notice,
-      results,
-    ),
-  };
+  const refresh = (filters) => ((query = filters), poll.now());
+  const page = { title: "Overview", query, linkOf: overviewLink, refresh };
+  return filteredPage(page, poll.notice, results);
 }
 
 function groupOf(key, { rows, count: all }, linkTo, kept) {
