@@ -5,7 +5,7 @@ from opentelemetry.sdk.trace import TracerProvider
 
 import wakelog
 from collecting import exported
-from support import CANARY, cli, shared, stored_text
+from support import CANARY, cli, eventually, shared, stored_text
 from wakelog_plugins.otel.processor import JournalProcessor
 
 
@@ -68,6 +68,16 @@ def test_the_processor_records_a_trace_once_it_has_ended(tracer, pipeline):
         raise KeyError(CANARY)
     assert ([run.state for run in pipeline.journal.runs()], tokens(exported())) == (["failed"], [7])
     assert CANARY not in stored_text()
+
+
+def test_the_processor_does_not_hold_a_finished_call_until_a_long_trace_ends(
+    tracer, pipeline, monkeypatch
+):
+    monkeypatch.setattr("wakelog_plugins.otel.processor._MAX_SECONDS_HELD", 0)
+    with tracer.start_as_current_span("job"):
+        tracer.start_span("chat", attributes=CHAT).end()
+        eventually(lambda: [run.input_tokens for run in pipeline.journal.runs()] == [7])
+    assert [(run.state, run.input_tokens) for run in pipeline.journal.runs()] == [("succeeded", 7)]
 
 
 def test_a_call_that_a_gate_has_recorded_is_not_observed_again(tracer, pipeline):

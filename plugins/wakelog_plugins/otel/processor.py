@@ -2,6 +2,7 @@
 
 import logging
 import threading
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from opentelemetry.context import Context
@@ -13,6 +14,7 @@ from wakelog.plugin import running_target
 from wakelog.plugin.receiving import RECORDED, ObservedSpan, add_event, observed_span
 
 _MAX_SPANS_HELD = 10_000
+_MAX_SECONDS_HELD = 5.0
 
 _log = logging.getLogger("wakelog")
 
@@ -23,9 +25,15 @@ class _Trace:
     ended: list[ObservedSpan] = field(default_factory=list)
 
 
+def _is_news(span: ObservedSpan) -> bool:
+    """Tell whether this is a call of a tool, a model or an agent that no gate has recorded."""
+    return span.kind != "function" and not span.is_duplicate
+
+
 class JournalProcessor(SpanProcessor):
     """Records a trace as a run once none of its spans is open in this process.
 
+    A call that has ended waits only a few seconds for that, so a crash cannot lose a long trace.
     With `capture`, the spans' attributes are kept.
     """
 
@@ -34,6 +42,7 @@ class JournalProcessor(SpanProcessor):
         self._traces: dict[int, _Trace] = {}
         self._held = 0
         self._lock = threading.RLock()
+        self._timer: threading.Timer | None = None
 
     def on_start(self, span: Span, parent_context: Context | None = None) -> None:
         if (kind := (running_target() or "").partition(":")[0]) in ("tool", "model", "agent"):
@@ -66,14 +75,28 @@ class JournalProcessor(SpanProcessor):
             self._held += 1
             if not trace.open_count:
                 self._record(self._traces.pop(own.trace_id))
+            elif _is_news(observed) and not (self._timer and self._timer.is_alive()):
+                self._timer = threading.Timer(_MAX_SECONDS_HELD, self._record_waiting_calls)
+                self._timer.daemon = True
+                with suppress(RuntimeError):  # The interpreter is shutting down.
+                    self._timer.start()
             if self._held >= _MAX_SPANS_HELD:
                 self.force_flush()
+
+    def _record_waiting_calls(self) -> None:
+        with self._lock:
+            self._timer = None
+            for trace in list(self._traces.values()):
+                if any(map(_is_news, trace.ended)):
+                    self._record(trace)
 
     def force_flush(self, timeout_millis: int = 30_000) -> bool:
         with self._lock:
             return all([self._record(trace) for trace in list(self._traces.values())])  # noqa: C419
 
     def shutdown(self) -> None:
+        if timer := self._timer:
+            timer.cancel()
         self.force_flush()
         self._pipeline.close()
 
