@@ -1,5 +1,6 @@
 """Helpers that the tests share."""
 
+import contextvars
 import json
 import os
 import shutil
@@ -98,9 +99,11 @@ def started(source, *arguments, name="program.py"):
 
 
 def in_bare_thread(function, *args):
-    """A thread that is started by hand has no context, unlike a pool's work."""
+    """Call `function` as a thread would that was started before any run."""
     results = []
-    thread = threading.Thread(target=lambda: results.append(function(*args)))
+    thread = threading.Thread(
+        target=lambda: results.append(function(*args)), context=contextvars.Context()
+    )
     thread.start()
     thread.join()
     return results[0]

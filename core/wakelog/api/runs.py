@@ -11,7 +11,7 @@ from wakelog.bus.blocks import Block
 from wakelog.bus.errands import errand
 from wakelog.config import settings
 from wakelog.format.payloads import Labelled
-from wakelog.runtime import children, labels, runs, stragglers
+from wakelog.runtime import children, labels, runs, started_threads, stragglers
 from wakelog.runtime.blocks import BlockCall
 from wakelog.runtime.calls import Call, enclosing, start_call
 from wakelog.runtime.recorder import Recorder
@@ -43,7 +43,7 @@ class RunBlock(Block):
 
     def entering(self) -> Waits:
         notice_fork()
-        parent, self.run = enclosing(), None
+        parent, self.run = enclosing(must_know=False), None
         if self._may_nest and parent and parent.run.takes_nested_blocks:
             self.run = parent.run
             self._enter_nested(parent)
@@ -52,6 +52,7 @@ class RunBlock(Block):
             inherited = self._may_nest and children.parent and children.parent.terms(self._terms)
             self._call = root = runs.drafted(opening, self._name, inherited or self._terms)
             opening.recorder.adopt(root.run)
+            started_threads.note_opened(self, root)
             root.enter()
             yield from runs.await_start(root)
             self.run = root.run
@@ -71,6 +72,7 @@ class RunBlock(Block):
             self._call = call = start_call(BlockCall, parent, scope, text, facts)
             call.impose(terms)
             call.draft_own_run = partial(stragglers.run_for_block, name=self._name, terms=terms)
+            started_threads.note_opened(self, call)
             call.enter()
 
     def step_out(self) -> None:
@@ -83,6 +85,7 @@ class RunBlock(Block):
         if (call := self._call) is None:
             return
         call.leave()
+        started_threads.note_closed(self)
         notice_fork()
         if call.parent is not None:
             call = self._leave_nested(call, error)

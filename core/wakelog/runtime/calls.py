@@ -16,7 +16,7 @@ from wakelog.format.events import Facts
 from wakelog.format.jsontext import JsonObject
 from wakelog.format.payloads import Caller, Ending, ScopeExited
 from wakelog.format.snapshot import pseudonym_of
-from wakelog.runtime import failures
+from wakelog.runtime import failures, started_threads
 from wakelog.runtime.run_state import RunState
 
 if TYPE_CHECKING:
@@ -205,11 +205,14 @@ class _Program:
 program = _Program()
 
 
-def enclosing() -> Context:
-    """Return the call that the running code is inside."""
+def enclosing(*, must_know: bool = True) -> Context:
+    """Return the call that the running code is inside. A thread that cannot tell may be refused."""
     call = current.get()
     if call is None:
-        return program.call
+        if (start := started_threads.start.get()) is None:
+            return program.call
+        if (call := start.call()) is None and must_know:
+            start.refuse_if_governed()
     return going_on(call) if call and call.run.root is None else call
 
 
@@ -227,7 +230,7 @@ def going_on(call: Call) -> Call:
 
 def recording_call() -> Call | None:
     """Return the call that the running code is inside, if its run is still being recorded."""
-    call = enclosing()
+    call = enclosing(must_know=False)
     return call if call and call.run.buffer.is_recording else None
 
 

@@ -1,16 +1,19 @@
-"""Takes the running call to another thread: by `carry`, and by itself into a thread pool."""
+"""Takes the running call to another thread: by `carry`, and by itself into pools and threads."""
 
+import contextvars
 import functools
 import inspect
 import operator
 import sys
+import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from typing import Any, cast
 
-from wakelog.runtime.calls import current, inside
+from wakelog.runtime.calls import Context, current, inside
 from wakelog.runtime.evidence import checkpoint
+from wakelog.runtime.started_threads import Start, Starter, start
 
 
 def carry[**P, R](function: Callable[P, R]) -> Callable[P, R]:
@@ -28,27 +31,71 @@ def carry[**P, R](function: Callable[P, R]) -> Callable[P, R]:
     return cast(Callable[P, R], functools.wraps(function)(wrapper))
 
 
-@functools.cache
-def carry_into_thread_pools() -> None:
-    """Have every `ThreadPoolExecutor` run its work inside the call that submitted it.
+def running() -> Context:
+    """Return the running code's own context, or else the call that has started its thread."""
+    call = current.get()
+    return started.call() if call is None and (started := start.get()) else call
 
-    A pool's threads have no context, so its work would escape its tenant and its budget.
-    """
+
+def carry_into_threads() -> None:
+    """A thread has no context, so its work would escape its tenant, its budget and a kill."""
+    _wrap_threads()
+    if greenlet_class := getattr(sys.modules.get("gevent"), "Greenlet", None):
+        _watch_greenlets(greenlet_class)
+
+
+@functools.cache
+def _wrap_threads() -> None:
     submit: Any = ThreadPoolExecutor.submit
+    start_thread = threading.Thread.start
 
     @functools.wraps(submit)
     def submit_carried(pool: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:
-        if current.get() or sys.flags.thread_inherit_context:
-            function = _Carried(function)
-        return submit(pool, function, *args, **kwargs)
+        if not (current.get() or start.get() or sys.flags.thread_inherit_context):
+            return submit(pool, function, *args, **kwargs)
+        # The pool's own threads are started in no call, since each piece of work brings its own.
+        outside = _started_at(None, contextvars.copy_context())
+        return outside.run(submit, pool, _Carried(function), *args, **kwargs)
+
+    @functools.wraps(start_thread)
+    def start_carried(thread: Any) -> None:
+        if getattr(thread, "_context", True) is None and (started := _start_here()):
+            inherits = sys.flags.thread_inherit_context
+            context = contextvars.copy_context() if inherits else contextvars.Context()
+            thread._context = _started_at(started, context)
+        start_thread(thread)
 
     ThreadPoolExecutor.submit = submit_carried  # type: ignore[method-assign]
+    threading.Thread.start = start_carried  # type: ignore[method-assign,assignment]
+
+
+@functools.cache
+def _watch_greenlets(greenlet_class: Any) -> None:
+    def on_spawn(greenlet: Any) -> None:
+        if greenlet.gr_context is None and (started := _start_here()):
+            greenlet.gr_context = _started_at(started, contextvars.Context())
+
+    greenlet_class.add_spawn_callback(on_spawn)
+
+
+def _start_here() -> Start | None:
+    if call := current.get():
+        return Start(Starter(call))
+    return own.passed_on() if call is None and (own := start.get()) else None
+
+
+def _started_at(started: Start | None, context: contextvars.Context) -> contextvars.Context:
+    context.run(current.set, None)
+    context.run(start.set, started)
+    return context
 
 
 class _Carried:
     def __init__(self, function: Callable[..., Any]) -> None:
         self.__wrapped__ = function
-        self._call, self._checkpoint = current.get(), checkpoint.get()
+        self._call, self._checkpoint = running(), checkpoint.get()
+        started = start.get() if self._call is None else None
+        self._start = started.passed_on() if started else None
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         with self.context():
@@ -60,10 +107,11 @@ class _Carried:
 
     @contextmanager
     def context(self) -> Iterator[None]:
-        token = checkpoint.set(self._checkpoint)
+        token, started = checkpoint.set(self._checkpoint), start.set(self._start)
         try:
             with inside(self._call):
                 yield
         finally:
             with suppress(ValueError):  # A coroutine was closed from another context.
                 checkpoint.reset(token)
+                start.reset(started)

@@ -21,10 +21,10 @@ from wakelog.base.interrupts import raise_if_interrupt
 from wakelog.base.shelter import sheltered
 from wakelog.config.settings import Options, merged
 from wakelog.journal.store import Store
-from wakelog.runtime import otel, rerunning
+from wakelog.runtime import otel, rerunning, started_threads
 from wakelog.runtime.blocks import open_tenants
-from wakelog.runtime.calls import Call, current, inside, program
-from wakelog.runtime.carrying import carry
+from wakelog.runtime.calls import Call, inside, program
+from wakelog.runtime.carrying import carry, running
 from wakelog.runtime.recorder import Recorder
 from wakelog.runtime.terms import Handoff, Terms
 
@@ -136,7 +136,7 @@ def tenant() -> str | None:
 
 
 def _parent_of_a_child() -> Parent | None:
-    call: Call | None = current.get() or program.call
+    call: Call | None = running() or program.call
     if call is None:
         return parent
     labels, run = call.inherited, call.run
@@ -166,6 +166,7 @@ class _Task:
         global parent
         parent, program.call = self._parent, None
         open_tenants.clear()  # A fork has copied these from the parent.
+        started_threads.start.set(None)
         rerunning.become_child(self._rerun)
         with inside(None):
             return self._function(*args, **kwargs)

@@ -101,10 +101,11 @@ class Fingerprint:
         self._names: dict[str, str] = {}
         self.digests: dict[str, str] = {}
         for name, value in named.items():
-            spelling = None if name in ignored else spelt(value, skips_live=True)
             if name in ignored:
                 self.digests[self._digest(name, 4)] = _NOT_COUNTED
-            elif spelling not in (None, LIVE, spelt(defaults.get(name), skips_live=True)):
+                continue
+            spelling = spelt(value, skips_live=True)
+            if spelling not in (None, LIVE, spelt(defaults.get(name), skips_live=True)):
                 self._names[tag := self._digest(name, 4)] = name
                 self.digests[tag] = self._digest([name, spelling], 8)
 

@@ -12,7 +12,7 @@ from wakelog.format import kinds
 from wakelog.format.payloads import ToolStatus
 from wakelog.journal import effects, entries
 from wakelog.journal.effects import Effect
-from wakelog.runtime import children, tenants
+from wakelog.runtime import children, started_threads, tenants
 from wakelog.runtime.arguments import Bound
 from wakelog.runtime.blocks import open_tenants
 from wakelog.runtime.by_value import Unreadable
@@ -96,6 +96,8 @@ class Guard:
         if parent is None and settings.recording_is_off():
             raise ToolRefused(f"{self.name} needs the journal, which is disabled", "GuardDisabled")
         tenant = parent.inherited.tenant if parent else None
+        if parent is None and (start := started_threads.start.get()):
+            start.refuse_if_governed(is_keyed=True)
         if tenant is None and current.get() is None and open_tenants:
             problem = "was called outside the run of any tenant; use wakelog.carry for a thread"
             raise ToolRefused(f"{self.name} {problem}", "TenantUnknown")

@@ -20,7 +20,7 @@ from wakelog.journal.keys import Keys
 from wakelog.runtime import children, failures, labels, limits, otel, segments
 from wakelog.runtime.blocks import BlockCall, open_tenants
 from wakelog.runtime.calls import Inherited
-from wakelog.runtime.carrying import carry_into_thread_pools
+from wakelog.runtime.carrying import carry_into_threads
 from wakelog.runtime.history import History
 from wakelog.runtime.recorder import Recorder
 from wakelog.runtime.run_state import RunState
@@ -45,7 +45,7 @@ class Opening(NamedTuple):
 def look_up(recorder: Recorder, terms: Terms = NO_TERMS, *, despite_quota: bool = False) -> Opening:
     """Read the store. This may block, but leaves nothing to undo."""
     notice_fork()
-    carry_into_thread_pools()
+    carry_into_threads()
     children.carry_into_children()
     keys = recorder.journal_keys()
     if not despite_quota:

@@ -12,6 +12,7 @@ from wakelog.runtime import parameters
 from wakelog.runtime.arguments import Arguments
 from wakelog.runtime.calls import Call, current, program, recording_call, start_call
 from wakelog.runtime.limits import check_limits
+from wakelog.runtime.started_threads import start
 
 
 # These hold the user data of a step's two events. A struct is made and encoded faster than a dict.
@@ -74,7 +75,7 @@ class Step:
         """
         parent = current.get()
         if parent is None:
-            parent = program.call
+            parent = recording_call() if start.get() else program.call
         if not parent:
             return None
         if not (run := parent.run).buffer.is_recording:

@@ -1,5 +1,6 @@
 """The `otlp` observer: ships from a thread of the recording process. No run ever waits for it."""
 
+import contextvars
 import os
 import threading
 from contextlib import closing
@@ -42,7 +43,11 @@ class OtlpObserver:
                 with_content=self._with_content,
             )
             thread = threading.Thread(
-                target=_ship, args=(shipper,), name="wakelog-otlp", daemon=True
+                target=_ship,
+                args=(shipper,),
+                name="wakelog-otlp",
+                daemon=True,
+                context=contextvars.Context(),
             )
             thread.start()
             self._running = (os.getpid(), shipper, thread)

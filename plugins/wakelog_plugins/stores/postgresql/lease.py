@@ -1,5 +1,6 @@
 """A lease stands for the life of a store: other hosts take a store for dead once it runs out."""
 
+import contextvars
 import os
 import queue
 import threading
@@ -50,7 +51,11 @@ class Lease:
         self._stop = stop = queue.SimpleQueue[None]()
         try:
             self._thread = threading.Thread(
-                target=self._renew_until, args=[stop], name="wakelog-lease", daemon=True
+                target=self._renew_until,
+                args=[stop],
+                name="wakelog-lease",
+                daemon=True,
+                context=contextvars.Context(),
             )
             self._thread.start()
         except Exception as error:  # While Python shuts down, the first term has to be enough.
