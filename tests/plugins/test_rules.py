@@ -2,6 +2,7 @@ import json
 import re
 import tomllib
 from pathlib import Path
+from unicodedata import normalize
 
 import pytest
 from hypothesis import given, strategies as st
@@ -52,6 +53,17 @@ def test_rules_by_path_key_and_pattern_in_a_file_as_an_editor_saves_it():
     (start,) = payloads_of(run, "run_started")
     assert (start["policies"], len(start["policy_versions"])) == (["default", "rules"], 2)
     cli("audit", "--trace", run.id)
+
+
+@pytest.mark.parametrize(("written", "given"), [("NFC", "NFD"), ("NFD", "NFC")])
+@pytest.mark.parametrize(
+    "rule", [{"path": "arguments.café "}, {"key": "Café"}, {"pattern": r"José+ [A-Zé]\w+"}]
+)
+def test_a_rule_holds_however_its_accents_are_encoded(rule, written, given):
+    rule = {name: normalize(written, text) for name, text in rule.items()} | {"action": "mask"}
+    key, text = normalize(given, "café"), normalize(given, "José Lima")
+    payload, _ = recorded({key: text}, policies=["rules"], plugins={"rules": {"rule": [rule]}})
+    assert payload["arguments"] == {key: "<rule_1>"}
 
 
 def test_an_allow_list_keeps_only_what_it_names():

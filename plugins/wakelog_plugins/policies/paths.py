@@ -2,6 +2,7 @@
 
 import fnmatch
 import re
+import unicodedata
 from collections.abc import Sequence
 
 from wakelog import SettingsError
@@ -9,11 +10,16 @@ from wakelog import SettingsError
 type Path = tuple[str | int, ...]
 
 
+def as_typed(key: str | int) -> str:
+    """Return a key without what nobody can see: blanks at its ends, and how accents are encoded."""
+    return unicodedata.normalize("NFC", str(key).strip())
+
+
 class PathPattern:
     """A path of keys or positions, with shell wildcards. `**` stands for any number of steps."""
 
     def __init__(self, text: str) -> None:
-        self.steps = text.split(".")
+        self.steps = list(map(as_typed, text.split(".")))
         if not all(self.steps) or re.search(r"\[(?:\*|\d*)\]", text):
             raise SettingsError("a path has its steps between dots, as in `arguments.rows.*.name`")
 
@@ -27,11 +33,11 @@ class PathPattern:
     def _reached(self, path: Path) -> set[int]:
         """Return every number of the pattern's steps that `path` can have consumed."""
         counts = _past_wildcards(self.steps, {0})
-        for key in path:
+        for key in map(as_typed, path):
             counts = {
                 count + (self.steps[count] != "**")
                 for count in counts
-                if count < len(self.steps) and fnmatch.fnmatchcase(str(key), self.steps[count])
+                if count < len(self.steps) and fnmatch.fnmatchcase(key, self.steps[count])
             }
             if not (counts := _past_wildcards(self.steps, counts)):
                 break

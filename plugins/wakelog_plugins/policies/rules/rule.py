@@ -3,6 +3,7 @@
 import difflib
 import fnmatch
 import re
+import unicodedata
 from collections.abc import Callable
 from typing import Annotated, Any, Literal
 
@@ -13,7 +14,7 @@ from wakelog import SettingsError
 from wakelog.plugin import is_redacted, redacted
 from wakelog.plugin.patterns import RULE_NAME
 from wakelog_plugins.policies import escapes
-from wakelog_plugins.policies.paths import Path, PathPattern
+from wakelog_plugins.policies.paths import Path, PathPattern, as_typed
 
 type Action = Literal["keep", "drop", "mask", "pseudonymise"]
 type Pseudonym = Callable[[Any], str]
@@ -23,6 +24,10 @@ DROPPED: Any = object()
 
 _ROOTS = ("arguments", "result", "metadata", "subject", "evidence", "attributes")
 _NOT_IN_A_KEY = re.compile(r"[\s_-]+")
+# In a pattern, this passes over quoted text, escapes and classes, and captures each other letter.
+_LETTERS = re.compile(
+    r"\\Q.*?\\E|\\.|\[\^?\]?(?:\[:\w+:\]|\\.|[^\]\\])*+\]|(\w[\u0300-\u036f\u3099\u309a]*)"
+)
 
 
 class Entry(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
@@ -75,7 +80,7 @@ class Rule:
 
 
 def _normalised(key: str) -> str:
-    return _NOT_IN_A_KEY.sub("", key).lower()
+    return _NOT_IN_A_KEY.sub("", as_typed(key)).lower()
 
 
 def _path(number: int, text: str) -> PathPattern:
@@ -86,6 +91,14 @@ def _path(number: int, text: str) -> PathPattern:
                 f"the path of rule {number} would match nothing; start it with {root}"
             )
     return path
+
+
+def _in_any_form(found: re.Match[str]) -> str:
+    """Let an accented letter match as one character, and as a letter with a combining mark."""
+    if (letter := found[1]) is None or letter.isascii():
+        return found[0]
+    forms = {letter, unicodedata.normalize("NFC", letter), unicodedata.normalize("NFD", letter)}
+    return f"(?:{'|'.join(sorted(forms))})"
 
 
 def _compiled(number: int, pattern: str) -> Any:
@@ -100,7 +113,7 @@ def _compiled(number: int, pattern: str) -> Any:
     options = re2.Options()
     options.log_errors = False
     try:
-        regex = re2.compile(pattern.encode(), options)
+        regex = re2.compile(_LETTERS.sub(_in_any_form, pattern).encode(), options)
     except re2.error as error:
         problem = error.args[0].partition(b":")[0].decode()
         if "perl" in problem or "escape" in problem or "named" in problem:
