@@ -18,9 +18,12 @@ from wakelog.format.documents import Trace
 from wakelog.journal.cursors import Cursor
 from wakelog.journal.following import catch_up
 from wakelog.journal.leases import take_lease
-from wakelog.journal.reader import StoredDocument
+from wakelog.journal.reader import StoredDocument, in_sequence
 from wakelog.journal.store import Store
+lazy from wakelog.query.observed import awaits_root
+lazy from wakelog.views.observed import RUN_PREFIX
 
+ROOT_SECONDS = 3600
 _POLL_SECONDS = 0.2
 _FIRST_WAIT_SECONDS = 0.25
 _LONGEST_WAIT_SECONDS = 60
@@ -38,10 +41,12 @@ def follow(
     *,
     live: bool,
     once: bool,
+    needs_roots: bool,
 ) -> None:
     """Export the runs whose ids are wanted, from the cursor `name`, until interrupted.
 
-    Only one process follows a cursor at a time, and any others stand by.
+    Only one process follows a cursor at a time, and any others stand by. With `needs_roots`,
+    spans wait for their root, which comes last and says whose they are.
     """
     if not take_lease(store, name):
         if once:
@@ -58,11 +63,14 @@ def follow(
             output = _Stream(stack.enter_context(path.open("wb")))
         else:
             output = stack.enter_context(closing(_File(path, cursor.mark)))
-        feed = _Feed(exporter, output, is_wanted, live=live)
+        roots = _Roots(cursor) if needs_roots else None
+        feed = _Feed(exporter, output, is_wanted, roots, live=live)
         cursor.save(feed.sync())
         _catch_up_at_last(cursor, feed, once=once)
         feed.is_first_turn = False
         _catch_up_at_last(cursor, feed, once=once)
+        if once and roots and roots.awaited:
+            terminal.tell(f"runs whose spans wait for their root: {len(roots.awaited):,}")
         while not once:
             time.sleep(_POLL_SECONDS)
             _catch_up_at_last(cursor, feed, once=once)
@@ -84,17 +92,35 @@ def _catch_up_at_last(cursor: Cursor, feed: _Feed, *, once: bool) -> None:
             time.sleep(seconds)
 
 
+class _Roots:
+    """Puts off the runs that lack their root span, until no span has come for an hour."""
+
+    def __init__(self, cursor: Cursor) -> None:
+        self._cursor = cursor
+        self.awaited: dict[str, int] = {}  # The number of segments of each run that is put off.
+
+    def is_awaited(self, document: StoredDocument) -> bool:
+        run_id, store = document.stored.segment.run_id, document.store
+        if not run_id.startswith(RUN_PREFIX) or not (parts := in_sequence(store.segments(run_id))):
+            return False
+        lacks_root = self.awaited.pop(run_id, 0) == len(parts) or awaits_root(store, parts)
+        if lacks_root and self._cursor.seconds_awaited(run_id, len(parts)) < ROOT_SECONDS:
+            self.awaited[run_id] = len(parts)
+        return run_id in self.awaited
+
+
 class _Feed:
     def __init__(
         self,
         exporter: Exporter,
         output: _Stream | _File,
         is_wanted: Callable[[str], bool],
+        roots: _Roots | None,
         *,
         live: bool,
     ) -> None:
         self._exporter, self._output, self.live = exporter, output, live
-        self._is_wanted = is_wanted
+        self._is_wanted, self._roots = is_wanted, roots
         self.is_first_turn = True
         self.delivered = 0
 
@@ -103,6 +129,8 @@ class _Feed:
 
         On the first turn, other segments are put off until the one that a crash cut is complete.
         """
+        if self._roots and self._roots.is_awaited(document):
+            return False
         if not self._is_wanted(document.stored.segment.run_id):
             return True
         spool: Any

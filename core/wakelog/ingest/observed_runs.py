@@ -12,11 +12,11 @@ from wakelog.ingest.spans import ObservedSpan
 from wakelog.journal.reader import StoredDocument, in_sequence
 from wakelog.journal.store import Store
 from wakelog.views.layered_calls import ObservedCall, Repeats, as_it_came, as_step
-from wakelog.views.observed import RUN_PREFIX, calls_in, events_of, microseconds_of
+from wakelog.views.observed import ROOT_PENDING, RUN_PREFIX, calls_in, events_of, microseconds_of
 
 # A span's claim to stand for its trace is strongest if it has no parent.
 _NO_PARENT, _PARENT_ELSEWHERE, _PARENT_MISSING, _PARENT_AWAITED = range(4)
-_PENDING = {"status": "stopped", "reason": "root_span_pending"}
+_PENDING = {"status": "stopped", "reason": ROOT_PENDING}
 
 
 class _Root(NamedTuple):

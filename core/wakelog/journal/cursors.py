@@ -1,5 +1,6 @@
 """Durable cursors: how far each destination has been given the journal's events."""
 
+import time
 from collections.abc import Iterator
 
 import msgspec
@@ -20,6 +21,8 @@ class _Place(msgspec.Struct):
     # Maps a segment's position to its run id and its first undelivered index.
     pending: dict[int, tuple[str, int]] = {}
     mark: str = ""
+    # Maps a run that is put off to its number of segments, and the time since when it has had them.
+    awaited: dict[str, tuple[int, float]] = {}
 
 
 class Cursor:
@@ -75,12 +78,21 @@ class Cursor:
             index = stored.end_index if index is None else index
             self._place.pending[stored.position] = (stored.segment.run_id, index)
 
+    def seconds_awaited(self, run_id: str, segment_count: int) -> float:
+        """Return how long it is since this was first asked of a pending run of this length."""
+        count, since = self._place.awaited.get(run_id, (0, 0))
+        if count != segment_count:
+            self._place.awaited[run_id] = (segment_count, since := time.time())
+        return time.time() - since
+
     def save(self, mark: str = "") -> None:
         """Store the cursor's progress and the destination's `mark` in the journal.
 
         The first call creates the cursor. From then on, archival waits for the cursor.
         """
         self._place.mark = mark
+        for run_id in self._place.awaited.keys() - {run for run, _ in self._place.pending.values()}:
+            del self._place.awaited[run_id]
         text = msgspec.json.encode(self._place)
         if text == self._saved:
             return

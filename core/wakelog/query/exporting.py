@@ -9,16 +9,18 @@ from wakelog.config.hookspecs import hookimpl
 from wakelog.format import jsontext
 from wakelog.format.documents import Document, Trace
 from wakelog.format.jsontext import JsonObject
-from wakelog.journal.reader import StoredDocument
+from wakelog.journal.reader import StoredDocument, in_sequence
 from wakelog.query.observed import joined_fold
 from wakelog.views import call_rows
 from wakelog.views.call_row import CallRow
 from wakelog.views.call_rows import RowFold, kind_and_name
 from wakelog.views.labels import IsHidden, looks_hidden
+from wakelog.views.observed import RUN_PREFIX
 from wakelog.views.prices import Prices
 from wakelog.views.totals import Totals
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MAX_ROWS_KEPT = 50_000
 
 
 class CallsExporter:
@@ -33,13 +35,42 @@ class CallsExporter:
         """`narrowed` is given a run's id and some of its calls, and returns those to write."""
         self._prices = settings.resolve({}).prices if prices is None else prices
         self._is_hidden, self._narrowed = is_hidden, narrowed
+        self._parts: dict[tuple[str, str, int], list[CallRow]] = {}  # These are yet to be written.
+        self._rows_kept = 0
 
     @hookimpl
     def wakelog_export(self, trace: Trace, out: BinaryIO) -> None:
-        name = kind_and_name(trace.segments[-1].header["run"]["entry_ref"] or "")[1]
-        for calls in calls_of(trace, self._prices, self._is_hidden):
+        whole, pages = trace, None
+        part, *others = trace.segments
+        if isinstance(part, StoredDocument) and not others and (parts := _all_parts(part)):
+            whole, pages = Trace(parts), self._calls_of_part(part.stored.segment.number, parts)
+        name = kind_and_name(whole.segments[-1].header["run"]["entry_ref"] or "")[1]
+        for calls in pages or calls_of(trace, self._prices, self._is_hidden):
             kept = self._narrowed(trace.run_id, calls)
             out.write(jsontext.encode_lines([flat_row(c, trace.run_id, name) for c in kept]))
+
+    def _calls_of_part(self, number: int, parts: list[StoredDocument]) -> list[list[CallRow]]:
+        """Fold the whole run once, and keep the rows of the later parts, whose turn comes next."""
+        latest = parts[-1].stored.segment
+        run = (latest.run_id, latest.segment_id)
+        if (*run, number) not in self._parts:
+            if (fold := joined_fold(Trace(parts), self._prices)) is None:
+                return []
+            if self._rows_kept > _MAX_ROWS_KEPT:
+                self._parts, self._rows_kept = {}, 0
+            self._parts |= {(*run, later): [] for later in range(number, latest.number + 1)}
+            for row in fold.ended:
+                if row.segment >= number:
+                    self._parts[*run, row.segment].append(row)
+            self._rows_kept += len(fold.ended)
+        return [self._parts.pop((*run, number))]
+
+
+def _all_parts(part: StoredDocument) -> list[StoredDocument]:
+    """If the segment is one of several of an observed run, return them all."""
+    run_id = part.stored.segment.run_id
+    segments = in_sequence(part.store.segments(run_id)) if run_id.startswith(RUN_PREFIX) else []
+    return [StoredDocument(part.store, each) for each in segments] if segments[1:] else []
 
 
 def calls_of(

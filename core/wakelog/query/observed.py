@@ -1,7 +1,11 @@
 """The calls of a run that arrived from another tracer in several parts."""
 
+from collections.abc import Sequence
+
 from wakelog.format.documents import Trace
+from wakelog.journal import rows
 from wakelog.journal.reader import StoredDocument
+from wakelog.journal.store import Store, StoredSegment
 from wakelog.views import observed
 from wakelog.views.call_rows import RowFold
 from wakelog.views.partial_decode import partial_decoder
@@ -12,6 +16,15 @@ _decode_span_ids = partial_decoder(["source_span_id"], is_linked=True)
 
 def is_in_parts(run_id: str, segment_count: int) -> bool:
     return segment_count > 1 and run_id.startswith(observed.RUN_PREFIX)
+
+
+def awaits_root(store: Store, segments: Sequence[StoredSegment]) -> bool:
+    """Tell whether an observed run lacks the span that will give it its name and its labels."""
+    last = segments[-1]
+    if last.state != "stopped":
+        return False
+    *_, (_, text) = StoredDocument(store, last).rows(last.end_index - 1)
+    return bool(rows.last_event(text)["payload"]["reason"] == observed.ROOT_PENDING)
 
 
 def joined_fold(trace: Trace, prices: Prices, run: int = 0) -> RowFold | None:

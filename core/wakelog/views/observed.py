@@ -18,6 +18,7 @@ from wakelog.views.calls import CallFold
 from wakelog.views.layered_calls import ObservedCall, Repeats, as_it_came, as_step
 
 RUN_PREFIX = "otel-"
+ROOT_PENDING = "root_span_pending"  # A segment ends for this reason until the root span has come.
 
 # These keys of a payload follow from a call's place among the others, and are written anew.
 _DERIVED = frozenset(
