@@ -2,6 +2,7 @@
 
 import gc
 import logging
+import os
 import pkgutil
 import signal
 import sys
@@ -41,6 +42,7 @@ _COMMANDS = {
     "redact": ("redact:redact", "Try the policies on JSON Lines."),
     "plugins": ("plugins:plugins", "List what is installed and what is active."),
 }
+_ESTIMATING = ("runs", "stats", "index", "inspect", "serve")
 
 
 class _Commands(click.Group):
@@ -84,6 +86,9 @@ def wakelog(context: click.Context) -> None:
     if context.invoked_subcommand != "run":
         gc.set_threshold(100_000)  # Reading a trace makes many objects, but few cycles.
         signal.signal(signal.SIGTERM, _terminate)
+    if context.invoked_subcommand in _ESTIMATING:
+        # The prices use Pydantic, which would load plugins such as Logfire's for half a second.
+        os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
 
 
 class _Terminated(KeyboardInterrupt):

@@ -1,7 +1,7 @@
 """Keeps what spans hold under `capture`: prompts as content, and other attributes in the trace."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from wakelog.base.suspension import recording_suspended
 from wakelog.format import jsontext
@@ -27,6 +27,13 @@ def scrubbed(
     return values if result == text else jsontext.decode_lines(result)
 
 
+class Taken(NamedTuple):
+    """What spans hold, not yet scrubbed. Each item starts with the payload that it belongs to."""
+
+    data: list[tuple[JsonObject, JsonObject]]
+    content: list[tuple[JsonObject, str, list[Piece]]]
+
+
 class Capture:
     """Captures for one run. Content builds on earlier content, so drop this if a commit fails."""
 
@@ -34,11 +41,9 @@ class Capture:
         self._recorder, self._pseudonyms = recorder, pseudonyms
         self._packer = ContentPacker(recorder.scrubber, run_id, pseudonyms)
 
-    def add(
-        self, spans: Sequence[ObservedSpan], calls: Sequence[ObservedCall], claims: list[Claim]
-    ) -> int:
-        """Fill in the calls, and add their content's claims. Count the scrubbed payloads."""
-        payloads, values = [], []
+    def sort(self, spans: Sequence[ObservedSpan], calls: Sequence[ObservedCall]) -> Taken:
+        """Sort what the spans hold into content and data, for `add_content` and `add_data`."""
+        taken = Taken([], [])
         for span, call in zip(spans, calls, strict=True):
             if not span.attributes:
                 continue
@@ -55,24 +60,31 @@ class Capture:
                     ending["result"] = said.pop("output")
             for payload, data in ((call.start, start), (call.ending, ending)):
                 if data:
-                    payloads.append(payload)
-                    values.append(as_json(data, self._pseudonyms)[0])
+                    taken.data.append((payload, as_json(data, self._pseudonyms)[0]))
             if (said or error_message) and self._recorder.allows_content:
-                self._add_content(call, _sayings(span, said, error_message), claims)
+                taken.content.extend(
+                    (call.start if field == "input_digest" else call.ending, field, pieces)
+                    for field, pieces in _sayings(span, said, error_message).items()
+                    if pieces
+                )
+        return taken
+
+    def add_data(self, taken: Taken) -> int:
+        """Put the scrubbed data into its payloads, and count those that scrubbing has changed."""
+        values = [value for _, value in taken.data]
         results = scrubbed(self._recorder, values, self._pseudonyms) if values else []
-        for payload, data in zip(payloads, results, strict=True):
+        for (payload, _), data in zip(taken.data, results, strict=True):
             payload |= fitted(data, self._pseudonyms, _MAX_CAPTURED_BYTES)
         return sum(before != after for before, after in zip(values, results, strict=True))
 
-    def _add_content(
-        self, call: ObservedCall, sayings: dict[str, list[Piece]], claims: list[Claim]
-    ) -> None:
+    def add_content(self, taken: Taken) -> list[Claim]:
+        """Put the digests of the content into their payloads, and return the claims to commit."""
+        claims = []
         with recording_suspended():
-            for field, pieces in sayings.items():
-                if pieces:
-                    payload = call.start if field == "input_digest" else call.ending
-                    payload[field], claim = self._packer.pack(pieces)
-                    claims += [claim] if claim else []
+            for payload, field, pieces in taken.content:
+                payload[field], claim = self._packer.pack(pieces)
+                claims += [claim] if claim else []
+        return claims
 
 
 def _sayings(span: ObservedSpan, said: JsonObject, error_message: Any) -> dict[str, list[Piece]]:

@@ -3,7 +3,7 @@
 import threading
 import uuid
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 import msgspec
@@ -11,6 +11,7 @@ import msgspec
 from wakelog.base.errors import Conflict, StorageError
 from wakelog.base.suspension import recording_suspended
 from wakelog.format import jsontext, trace
+from wakelog.format.values import Pseudonyms
 from wakelog.ingest.capture import Capture, scrubbed
 from wakelog.ingest.observed_runs import ObservedRun
 from wakelog.ingest.spans import ObservedSpan
@@ -42,6 +43,9 @@ class _Arrival(msgspec.Struct):
 
     result: Imported
     run: ObservedRun
+    pseudonyms: Pseudonyms
+    spans: list[ObservedSpan]
+    calls: list[ObservedCall] = []
     batches: list[Batch] = []
     texts: list[bytes] = []
     claims: list[Claim] = []
@@ -78,7 +82,7 @@ class SpanIntake:
                     continue
             traces[RUN_PREFIX + span.trace_id].append(span)
             count += 1
-            size += sum(len(str(value)) for value in (span.attributes or {}).values())
+            size += sum(map(len, map(str, (span.attributes or {}).values())))
             if count >= _SPANS_PER_COMMIT or size >= _CAPTURED_CHARACTERS_PER_COMMIT:
                 yield from self._commit(traces, sender)
                 traces, count, size = defaultdict(list), 0, 0
@@ -99,14 +103,7 @@ class SpanIntake:
         with self._lock:
             keys = self._keys()
             for _ in range(_ATTEMPTS):
-                arrivals = []
-                for run_id, spans in traces.items():
-                    # The run is remembered again only if the commit succeeds.
-                    run = self._forget(run_id) or ObservedRun.read(recorder.store, run_id)
-                    if sender and (obstacle := self._obstacle(run, sender.tenant, keys)):
-                        sender.reject(len(spans), obstacle)
-                    else:
-                        arrivals.append(self._arrival(run, spans, keys))
+                arrivals = self._arrivals(traces, sender, keys)
                 batches = [batch for arrival in arrivals for batch in arrival.batches]
                 claims = [claim for arrival in arrivals for claim in arrival.claims]
                 if batches:
@@ -120,6 +117,31 @@ class SpanIntake:
                 if not (traces := {run_id: traces[run_id] for run_id in refused}):
                     return results
         raise StorageError(f"run {min(traces)} is being written by another process", Conflict.code)
+
+    def _arrivals(
+        self, traces: dict[str, list[ObservedSpan]], sender: Sender | None, keys: Keys
+    ) -> list[_Arrival]:
+        """Take all traces through one stage before the next, which keeps the CPU's caches warm."""
+        recorder, arrivals = self._recorder, []
+        for run_id, spans in traces.items():
+            # The run is remembered again only if the commit succeeds.
+            run = self._forget(run_id) or ObservedRun.read(recorder.store, run_id)
+            if sender and (obstacle := self._obstacle(run, sender.tenant, keys)):
+                sender.reject(len(spans), obstacle)
+                continue
+            new = {span.span_id: span for span in reversed(spans) if not run.has(span.span_id)}
+            pseudonyms = keys.pseudonyms(run_id, recorder.settings.pseudonym_key)
+            result = Imported(run_id, event_count=run.end_index, complete=True)
+            arrivals.append(_Arrival(result, run, pseudonyms, list(new.values())))
+        growing = [each for each in arrivals if each.spans]
+        for each in growing:
+            each.calls = [span.as_call(recorder.scrubber.name) for span in each.spans]
+        self._capture([each for each in growing if any(span.attributes for span in each.spans)])
+        for each in growing:
+            self._meet(each, keys)
+        for each in growing:
+            self._add_segment(each)
+        return arrivals
 
     def _keys(self) -> Keys:
         store = self._recorder.store
@@ -135,30 +157,31 @@ class SpanIntake:
         own = [each.search_digest("tenant", tenant) for each in (keys, *keys.moved_in)]
         return None if run.tenant_digest in own else "a span's trace is not the token's tenant's"
 
-    def _arrival(self, run: ObservedRun, spans: Sequence[ObservedSpan], keys: Keys) -> _Arrival:
-        recorder, scrub, run_id = self._recorder, self._recorder.scrubber.name, run.id
-        arrival = _Arrival(Imported(run_id, complete=True), run)
-        new = list({s.span_id: s for s in reversed(spans) if not run.has(s.span_id)}.values())
-        if new:
-            calls = [span.as_call(scrub) for span in new]
-            pseudonyms = keys.pseudonyms(run_id, recorder.settings.pseudonym_key)
-            arrival.result.outcome = "extended" if run.segment_count else "imported"
-            if any(span.attributes for span in new):
-                if run.capture and tombstones.of_run(recorder.store, run_id):
-                    run.capture = None  # New content must not build on content that was erased.
-                run.capture = run.capture or Capture(recorder, run_id, pseudonyms)
-                arrival.result.scrubbed_count = run.capture.add(new, calls, arrival.claims)
-            if labels := run.meet(new, calls, scrub, is_live=self._is_live):
-                (data,) = scrubbed(recorder, [{"labels": labels}], pseudonyms)
-                run.label(data, {name: keys.search_digest(name, labels[name]) for name in labels})
-            self._add_segment(arrival, calls)
-        arrival.result.event_count = run.end_index
-        return arrival
+    def _capture(self, arrivals: list[_Arrival]) -> None:
+        recorder, work = self._recorder, []
+        for arrival in arrivals:
+            run = arrival.run
+            if run.capture and tombstones.of_run(recorder.store, run.id):
+                run.capture = None  # New content must not build on content that was erased.
+            run.capture = capture = run.capture or Capture(recorder, run.id, arrival.pseudonyms)
+            work.append((arrival, capture, capture.sort(arrival.spans, arrival.calls)))
+        for arrival, capture, taken in work:
+            arrival.claims = capture.add_content(taken)
+        for arrival, capture, taken in work:
+            arrival.result.scrubbed_count = capture.add_data(taken)
 
-    def _add_segment(self, arrival: _Arrival, calls: list[ObservedCall]) -> None:
+    def _meet(self, arrival: _Arrival, keys: Keys) -> None:
+        run, scrub = arrival.run, self._recorder.scrubber.name
+        if labels := run.meet(arrival.spans, arrival.calls, scrub, is_live=self._is_live):
+            (data,) = scrubbed(self._recorder, [{"labels": labels}], arrival.pseudonyms)
+            run.label(data, {name: keys.search_digest(name, labels[name]) for name in labels})
+
+    def _add_segment(self, arrival: _Arrival) -> None:
         run, segment_id = arrival.run, str(uuid.uuid4())
         number, index = run.segment_count, run.end_index
-        identity, events = run.next_segment(calls, segment_id)
+        identity, events = run.next_segment(arrival.calls, segment_id)
+        arrival.result.outcome = "extended" if number else "imported"
+        arrival.result.event_count = run.end_index
         header, started_at = jsontext.encode(trace.header_of(identity)), events[0]["observed_at"]
         segment = Segment(run.id, number, segment_id, header, index, started_at, imported=True)
         head = rows.chain_start(segment)
