@@ -68,9 +68,9 @@ def export(
             if format_name == _CALLS:
                 exporter = _calls_exporter(journal, settings, filters)
             is_wanted = functools.partial(_matches, journal, filters)
-            following.follow(
-                journal.store, name, position, exporter, out, is_wanted, live=live, once=once
-            )
+            needs_roots = format_name == _CALLS or bool(filters)
+            manner = {"live": live, "once": once, "needs_roots": needs_roots}
+            following.follow(journal.store, name, position, exporter, out, is_wanted, **manner)
     elif follow or live or once or cursor_name:
         problem = "--live, --once and --cursor need --follow, and --segment excludes it"
         raise click.UsageError(problem)
