@@ -200,3 +200,80 @@ def test_a_run_stays_paused_while_it_waits_for_anything_else(converse):
         with wakelog.run():
             converse(continues=key)
         assert frameworks.states()[:3] == [state, "paused", "paused"]
+
+
+@with_agents
+def test_a_continuation_in_a_later_request_has_only_what_its_pause_has_left(framework, pay):
+    with framework() as driver:
+        with wakelog.run(tenant="acme", budget=wakelog.Budget(model_calls=1)):
+            asyncio.run(driver.pause(pay))
+        with (
+            pytest.raises(wakelog.BudgetExceeded),
+            wakelog.run(tenant="acme", budget=wakelog.Budget(model_calls=9)),
+        ):
+            asyncio.run(driver.approve(pay))
+    cli("audit", "--trace", "last")
+
+
+def test_a_conversations_budget_lasts_through_pauses_and_failed_requests():
+    gates, calls = Gates(None, {}, {}), []
+    act = wakelog.tool(lambda: calls.append(1), name="act")
+
+    def request(budget=None, *, fails=False, **earlier):
+        with wakelog.run(budget=budget), Invocation(gates, "clerk", **earlier) as invocation:
+            act()
+            if fails:
+                raise KeyError
+            invocation.pause("a")
+
+    request(wakelog.Budget(tool_calls=4))
+    request(continues="a")
+    for _ in range(2):
+        with pytest.raises(KeyError):
+            request(continues="a", fails=True)
+    with pytest.raises(wakelog.BudgetExceeded):
+        request(continues="a")
+    with pytest.raises(wakelog.BudgetExceeded), Invocation(gates, "clerk", continues="a"):
+        act()
+    assert len(calls) == 4
+    request(replaces="a")
+    request(continues="a")
+
+
+def test_two_tenants_conversations_of_one_name_do_not_meet(converse, pipeline):
+    paused = {}
+    for tenant in ("acme", "globex", "initech"):
+        with wakelog.run(tenant=tenant) as paused[tenant]:
+            converse(pauses="1", replaces="1")
+    assert waiting() == {run.id for run in paused.values()}
+    with pytest.raises(wakelog.NotResumable, match="several tenants"):
+        converse(continues="1")
+    with wakelog.run(tenant="acme"):
+        converse(continues="1")
+    pipeline.reject(paused["initech"].id)
+    assert waiting() == {paused["globex"].id}
+    with Invocation(Gates(None, {}, {"tenant": "globex"}), "clerk", continues="1"):
+        assert wakelog.handoff()["run_id"] == paused["globex"].id
+
+
+@pytest.mark.parametrize("tenant", ["acme", "anne.martin@example.org"])
+@pytest.mark.parametrize("is_nested", [False, True])
+def test_a_continuation_inherits_the_keys_of_its_pause(converse, tenant, is_nested):
+    pay = wakelog.tool(lambda: "paid", name="pay", idempotency_key=lambda: 1)
+    with wakelog.run(tenant=None if is_nested else tenant), wakelog.run(tenant=tenant):
+        pay()
+        converse(pauses="a")
+    with pytest.raises(wakelog.AlreadyApplied), Invocation(Gates(None, {}, {}), "clerk", "a"):
+        pay()
+
+
+def test_a_resume_raises_a_budget_that_another_request_has_used_up(converse):
+    calls = []
+    act = wakelog.tool(lambda: calls.append(1), name="act")
+    with wakelog.run(budget=wakelog.Budget(tool_calls=1)) as first:
+        converse(pauses="a")
+    for terms in ({}, {"resume": first.id, "budget": wakelog.Budget(tool_calls=3)}):
+        clerk = Invocation(Gates(None, {}, {}), "clerk", "a")
+        with pytest.raises(wakelog.BudgetExceeded), wakelog.run(**terms), clerk:
+            list(iter(act, "never"))
+    assert len(calls) == 3

@@ -6,8 +6,11 @@ import sys
 
 import pytest
 from mcp import Client, StdioServerParameters, types
+from mcp.server.auth.provider import AccessToken
+from mcp.server.auth.settings import AuthSettings
 from mcp.server.mcpserver import Context, MCPServer
 from pydantic import BaseModel, Field
+from starlette.testclient import TestClient
 
 import wakelog
 from frameworks import HAS_CLIENT_MIDDLEWARE, labels, states
@@ -195,3 +198,30 @@ def test_the_clients_tenant_and_trace_cross_to_a_server_in_another_process(recor
         parent = next(journal.events(journal.find("last")))["payload"]["otel"]["parent"]
     span_id = span_id_of(run.id, recorded.calls("refund")[-1].start["event_id"])
     assert parent == {"trace_id": trace_id_of(run.id).hex(), "span_id": span_id.hex()}
+
+
+def test_an_authenticated_client_cannot_claim_the_keys_of_another():
+    class Verifier:
+        async def verify_token(self, token):
+            client, subject, _ = token.split(".")
+            return AccessToken(token=token, client_id=client, subject=subject, scopes=[])
+
+    auth = AuthSettings(issuer_url="http://127.0.0.1", resource_server_url=None)
+    server = MCPServer("shop", token_verifier=Verifier(), auth=auth, log_level="CRITICAL")
+    server.add_tool(pays, name="refund")
+    attach(server, {"refund": KEYED})
+    app = server.streamable_http_app(stateless_http=True, json_response=True)
+
+    def is_paid(token, claimed):
+        params = {"name": "refund", "arguments": {"order": "A"}}
+        params["_meta"] = {"wakelog/tenant": claimed}
+        request = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}
+        headers = {"authorization": f"Bearer {token}", "accept": "application/json"}
+        return not web.post("/mcp", json=request, headers=headers).json()["result"].get("isError")
+
+    with TestClient(app, base_url="http://127.0.0.1:8000") as web:
+        assert all(is_paid(token, "acme") for token in ("a.u.1", "a.v.1", "b.u.1"))
+        assert is_paid("a.u.1", "globex")
+        assert is_paid("a.u.1", None)
+        assert is_paid("c.u.1", '{"client": "a", "subject": "u"}')
+        assert not is_paid("a.u.2", "acme")  # A new token is the same principal's.

@@ -17,11 +17,12 @@ from wakelog.bus.errands import errand
 from wakelog.config import settings
 from wakelog.format import kinds
 from wakelog.format.payloads import HandOff, Labelled
-from wakelog.runtime import failures, labels, otel
+from wakelog.runtime import children, failures, labels, otel
 from wakelog.runtime.calls import Call, current, enclosing, inside, recording_call, start_call
+from wakelog.runtime.history import Allowance
 from wakelog.runtime.limits import check_limits
 from wakelog.runtime.targets import target
-from wakelog.runtime.terms import Terms
+from wakelog.runtime.terms import Budget, Terms
 
 
 class _AgentCall(Call, eq=False, kw_only=True):
@@ -59,6 +60,7 @@ class Invocation(Block):
         self._is_outermost = False
         self._pause: Pause | None = None
         self._waiting: Mapping[str, str] = {}
+        self._allowances: Mapping[str, Allowance] = {}  # What another run's budgets have left.
         self._is_abandoned = False
 
     def hand_off(self, name: str) -> None:
@@ -89,7 +91,7 @@ class Invocation(Block):
         `waiting` maps the ids of the tool calls that need an approval to their tools' names.
         """
         pause, earlier = Pause(key), self._earlier_pause
-        self._pause = earlier if earlier and earlier.entry == pause.entry else pause
+        self._pause = earlier if earlier and earlier.name == pause.name else pause
         self._waiting = waiting or {}
 
     def abandon(self) -> None:
@@ -114,7 +116,7 @@ class Invocation(Block):
             self._agent = self._first_agent = self._start_agent(parent)
             self._agent.enter()
             if self._earlier_pause and self._continues and self._is_outermost:
-                self._earlier_pause.go_on(parent)
+                self._earlier_pause.go_on(parent, self._allowances)
 
     def leaving(self, error: BaseException | None) -> Waits:
         meaning = meaning_of(error, self.gates.signals)
@@ -131,21 +133,27 @@ class Invocation(Block):
         """Return the terms of the invocation, which resume the run that it continues."""
         terms, earlier = self.gates.terms, self._earlier_pause
         if earlier and (outer or not settings.recording_is_off()):
-            paused = yield from errand(  # Finding a recorder may load plugins and open a store.
-                lambda: earlier.look_up((outer.run if outer else self.gates.recorder()).store)
-            )
-            if paused and self._continues:
-                run_id, state = paused
-                refuse_if_closed(run_id, state)
-                if outer is None and state != "succeeded":
-                    return replace(terms, resume=run_id, accept_changed_program=True)
-            given = labels.given_in(terms).get("tenant") or (outer and outer.inherited.tenant)
-            if paused and outer and (given or self._continues):
-                tenant = yield from errand(earlier.tenant_for, outer.run, given)
-                terms = terms if given else replace(terms, tenant=tenant)
-        if outer is None and terms.session is None:
+            terms, self._allowances = yield from errand(self._terms_after, earlier, outer)
+        if outer is None and terms.session is None and terms.resume is None:
             return replace(terms, session=self._session)
         return terms
+
+    def _terms_after(self, pause: Pause, outer: Call | None) -> tuple[Terms, dict[str, Allowance]]:
+        """This reads the store, and finding a recorder may load plugins."""
+        terms, recorder = self.gates.terms, outer.run.recorder if outer else self.gates.recorder()
+        keys = outer.run.keys if outer else recorder.journal_keys()
+        tenant = labels.given_in(terms).get("tenant")
+        tenant = tenant or (outer.inherited.tenant if outer else children.tenant())
+        paused = pause.look_up(recorder, keys, tenant, continues=self._continues)
+        if not (paused and self._continues):
+            return terms, {}
+        refuse_if_closed(paused.run_id, paused.state)
+        if outer is None and paused.state != "succeeded" and paused.is_of_tenant:
+            terms = replace(terms, resume=paused.run_id, accept_changed_program=True)
+        if tenant is None:
+            terms = replace(terms, tenant=paused.tenant)
+        allowances = pause.allowances(recorder.journal, outer.run.id if outer else terms.resume)
+        return replace(terms, budget=terms.budget or Budget()) if allowances else terms, allowances
 
     def _start_agent(self, parent: Call) -> Call:
         agent = target(f"agent:{self.name}")

@@ -3,47 +3,101 @@
 import hashlib
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 from wakelog.base.errors import Cancelled, NotResumable, Rejected
 from wakelog.bus.barrier import Barrier, Waits
 from wakelog.bus.drafts import Ticket
 from wakelog.bus.errands import errand
 from wakelog.format import jsontext, kinds, payloads
-from wakelog.format.payloads import Interaction, Labelled, RunStarted
+from wakelog.format.payloads import Interaction, RunStarted
 from wakelog.journal import approvals, entries
 from wakelog.journal.approvals import FRAMEWORK
+from wakelog.journal.keys import Keys
 from wakelog.journal.reader import Journal
 from wakelog.journal.store import Claim, Store
-from wakelog.runtime import labels
+from wakelog.runtime import tenants
 from wakelog.runtime.calls import Call, recording_call
 from wakelog.runtime.closing import last_segment
+from wakelog.runtime.history import RUN_BUDGET, Allowance, history_of
+from wakelog.runtime.recorder import Recorder
 from wakelog.runtime.run_state import RunState
-from wakelog.runtime.terms import Terms
 
+_SPENDER = "/spender"
 _DECIDED = "decided calls"  # The key, in an agent's memory, of the decisions that it has recorded.
 
 
+class Waiting(NamedTuple):
+    """A run that has paused, and the tenant under which its conversation goes on."""
+
+    run_id: str
+    state: str
+    tenant: str | None
+    is_of_tenant: bool  # Otherwise the run cannot be resumed for that tenant.
+
+
 class Pause:
-    """The entry that names the run which paused under a key.
+    """The entry that names the run which paused under a key. Each tenant has keys of its own.
 
     The entry lasts until a continuation succeeds, so one that fails or crashes keeps its budget.
+    If that one was in another run, a second entry names that run, which has recorded the use.
     """
 
     def __init__(self, key: Any) -> None:
-        self.entry = entries.PAUSE + _digest(key)
-        self._ref = FRAMEWORK + self.entry[-12:]
+        self.name = entries.PAUSE + _digest(key)
+        self._entry = self.name  # A tenant's entry has the tenant's digest after the name.
+        self._ref = FRAMEWORK + self.name[-12:]
         self._held: bytes | None = None
+        self._spender: bytes | None = None
 
-    def look_up(self, store: Store) -> tuple[str, str] | None:
-        """Return the id and the state of the run that paused under this key, if one did."""
-        self._held = entries.fetch(store, self.entry)
-        segments = list(store.segments(self._held.decode())) if self._held else []
-        return (segments[-1].segment.run_id, segments[-1].state) if segments else None
+    def look_up(
+        self, recorder: Recorder, keys: Keys, tenant: str | None, *, continues: bool
+    ) -> Waiting | None:
+        """Find the tenant's pause, or else one that a continuation cannot mistake."""
+        held = dict(recorder.store.entries(self.name))
+        digests = [] if tenant is None else tenants.digests_of(tenant, keys)
+        names = [f"{self.name}:{digest}" for digest in digests]
+        names += [self.name] if continues or tenant is None else []
+        found = [name for name in names if name in held][:1]
+        if continues and tenant is None and not found:
+            found = [name for name in held if not name.endswith(_SPENDER)]
+        if len(found) > 1:
+            problem = "several tenants have paused a conversation of this name"
+            advice = "put wakelog.run(tenant=...) around the invocation"
+            raise NotResumable(f"{problem}; {advice}", "TenantUnknown")
+        if not found:
+            return None
+        self._entry = found[0]
+        self._held, self._spender = held[self._entry], held.get(self._entry + _SPENDER)
+        if not (segments := list(recorder.store.segments(run_id := self._held.decode()))):
+            return None
+        first = payloads.read(RunStarted, next(recorder.journal.events(run_id))) or RunStarted()
+        if tenant is None and (digest := self._entry.removeprefix(self.name)[1:]):
+            tenant = tenants.known_as(digest, (first.labels or {}).get("tenant"), keys)
+        # Release 0.1.0 recorded no labels, and a pause may have been in a tenant's nested block.
+        owner = (first.label_digests or {}).get("tenant")
+        is_of_tenant = first.label_digests is None or (
+            owner in tenants.digests_of(tenant, keys) if tenant else owner is None
+        )
+        return Waiting(run_id, segments[-1].state, tenant, is_of_tenant)
+
+    def allowances(self, journal: Journal, heir_id: str | None) -> dict[str, Allowance]:
+        """Return what is left of the pause's budgets, unless the run `heir_id` has them already."""
+        run_ids = [each.decode() for each in (self._spender, self._held) if each]
+        run_id = next((each for each in run_ids if any(journal.store.segments(each))), None)
+        if run_id is None or run_id == heir_id:
+            return {}
+        left = history_of(journal.trace(run_id)).allowances(self._ref)
+        if heir_id and heir_id in run_ids:  # A resume of the run that paused may raise its limits.
+            for kind, limit in history_of(journal.trace(heir_id)).limits[RUN_BUDGET].items():
+                if kind in left and limit > left[kind].limit:
+                    left[kind] = left[kind]._replace(limit=limit)
+        return left
 
     def begin(self, agent: Call, waiting: Mapping[str, str]) -> Waits:
         """Record that `agent` waits, for the tool calls that `waiting` names by their ids."""
-        run, caller = agent.run, agent.as_caller()
+        run, caller, tenant = agent.run, agent.as_caller(), agent.inherited.tenant
+        entry = f"{self.name}:{tenants.digest_of(tenant, run.keys)}" if tenant else self.name
         tool_refs = {call_id: agent.scrubbed(f"tool:{name}") for call_id, name in waiting.items()}
         for call_id, tool_ref in tool_refs.items():
             request = Interaction(_ref_of(tool_ref, call_id), mode="required_approval", **caller)
@@ -51,46 +105,38 @@ class Pause:
             agent.note(kinds.HUMAN_APPROVAL_REQUESTED, request)
         facts = Interaction(self._ref, mode="required_approval", **caller)
         facts.context_refs = sorted(set(tool_refs.values())) or None
-        ticket = Ticket(Claim(self.entry, self._held, run.id.encode()))
+        facts.budget_refs = [limits.ref for limits in agent.inherited.limits] or None
+        ticket = Ticket(Claim(entry, self._held, run.id.encode()))
         agent.note(kinds.HUMAN_APPROVAL_PAUSED, facts, None, ticket)
-        run.framework_pauses.add(self.entry)
+        run.framework_pauses.add(entry)
         yield Barrier(run.buffer, sync=True)
-        if run.buffer.error is None and not ticket.won:  # An earlier pause has the same key.
-            yield from errand(entries.update, run.store, self.entry, lambda _: run.id.encode())
+        if run.buffer.error is not None:
+            return
+        if not ticket.won:  # An earlier pause has the same key.
+            yield from errand(entries.update, run.store, entry, lambda _: run.id.encode())
+        if entry != self._entry:
+            yield from self.forget(run.store)
+        if self._spender or not ticket.won:
+            yield from errand(entries.update, run.store, entry + _SPENDER, lambda _: None)
 
-    def go_on(self, parent: Call) -> None:
-        parent.run.framework_pauses.discard(self.entry)
-        if self._held:
-            facts = Interaction(self._ref, checkpoint_run_id=self._held.decode())
-            parent.note(kinds.HUMAN_APPROVAL_RESUMED, facts)
+    def go_on(self, parent: Call, allowances: Mapping[str, Allowance]) -> None:
+        """`parent` is a block with limits of its own, if there are allowances to take on."""
+        parent.run.framework_pauses.discard(self._entry)
+        if not self._held:
+            return
+        facts, ticket = Interaction(self._ref, checkpoint_run_id=self._held.decode()), None
+        if allowances:
+            limits, spender = parent.inherited.limits[0], parent.run.id.encode()
+            limits.take_on(parent, allowances)
+            ticket = Ticket(Claim(self._entry + _SPENDER, self._spender, spender))
+            facts.budget_refs, self._spender = [limits.ref], spender
+        parent.note(kinds.HUMAN_APPROVAL_RESUMED, facts, None, ticket)
 
     def forget(self, store: Store) -> Waits:
         if self._held:
-            yield from errand(entries.swap, store, self.entry, self._held, None)
-
-    def tenant_for(self, run: RunState, tenant: str | None) -> str | None:
-        """Return the tenant under which another run takes the pause over. This reads the store.
-
-        Without the pause's own tenant, that run would pay again. A tenant that differs has a
-        conversation of its own under the same key, so the pause is left alone.
-        """
-        if self._held is None or (run_id := self._held.decode()) == run.id:
-            return tenant
-        first = payloads.read(RunStarted, next(run.recorder.journal.events(run_id)))
-        if first is None or "tenant" not in (first.label_digests or {}):
-            return tenant
-        try:
-            terms = labels.resumed(Terms(tenant=tenant), run_id, first, run.keys, Labelled())
-        except NotResumable as refusal:
-            if tenant is None:
-                problem = (
-                    f"a policy has hidden the tenant of run {run_id}, whose pause goes on here"
-                )
-                advice = "put wakelog.run(tenant=...) around the invocation"
-                raise NotResumable(f"{problem}; {advice}", refusal.code) from None
-            self._held = None
-            return tenant
-        return str(terms.tenant)
+            yield from errand(entries.swap, store, self._entry, self._held, None)
+        if self._spender:
+            yield from errand(entries.update, store, self._entry + _SPENDER, lambda _: None)
 
     def close_run(self, heir: RunState, *, went_on: bool) -> Waits:
         """End the run that paused, since its conversation has passed to the run `heir`."""
@@ -119,7 +165,8 @@ def _waits_for_nothing(journal: Journal, run_id: str) -> bool:
         return False
     if sum(ref.startswith(FRAMEWORK) for ref in refs) < 2:
         return True
-    return all(held != run_id.encode() for _, held in journal.store.entries(entries.PAUSE))
+    pauses = journal.store.entries(entries.PAUSE)
+    return all(held != run_id.encode() or name.endswith(_SPENDER) for name, held in pauses)
 
 
 def refuse_if_closed(run_id: str, state: str) -> None:

@@ -259,6 +259,7 @@ class Interaction(Attributed):
     external_tool_dispatches: int | None = None
     tool_ref: str | None = None  # The tool whose call a framework asks about.
     context_refs: list[str] | None = None  # The tools that a framework's pause waits for.
+    budget_refs: list[str] | None = None  # The budgets that hold for its continuation.
     decided_by: str | UnsetType | None = UNSET
     decided_at: str | UnsetType = UNSET  # A resume may come long after the decision.
 

@@ -2,14 +2,23 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from wakelog.format import jsontext, kinds, payloads
 from wakelog.format.documents import Trace
 from wakelog.format.jsontext import JsonObject
-from wakelog.format.payloads import BudgetStatus, Parallel, RunStarted
+from wakelog.format.payloads import BudgetStatus, Interaction, Parallel, RunStarted
 from wakelog.journal.approvals import Approval
 
 RUN_BUDGET = "run"  # The reference of the budget that the run's own block has.
+
+
+class Allowance(NamedTuple):
+    limit: int
+    consumed: int
+
+    def left(self) -> int:
+        return self.limit - self.consumed
 
 
 @dataclass
@@ -20,17 +29,31 @@ class History:
     consumed: dict[str, dict[str, int]] = field(default_factory=lambda: defaultdict(dict))
     group_ids: set[str] = field(default_factory=set)
     approvals: dict[str, Approval] = field(default_factory=dict)  # These are by their reference.
+    # The references of the budgets that hold for each of a framework's pauses.
+    budgets_of_pauses: dict[str | None, list[str]] = field(default_factory=dict)
 
     def add(self, event: JsonObject) -> None:
         kind = event["kind"]
         if kind == kinds.PARALLEL_GROUP_ADMITTED and (group := payloads.read(Parallel, event)):
             self.group_ids.add(str(group.own_group_id or group.group_id))
+        elif kind.startswith("human_approval_") and (pause := payloads.read(Interaction, event)):
+            if pause.budget_refs:
+                self.budgets_of_pauses[pause.approval_ref] = pause.budget_refs
         elif kind.startswith("budget_") and (budget := payloads.read(BudgetStatus, event)):
             ref = budget.budget_ref or RUN_BUDGET
             if kind == kinds.BUDGET_LIMIT_CHECKED and budget.limit_value is not None:
                 self.limits[ref][budget.budget_kind] = budget.limit_value
             elif kind == kinds.BUDGET_CONSUMED and budget.consumed_value is not None:
                 self.consumed[ref][budget.budget_kind] = budget.consumed_value
+
+    def allowances(self, pause_ref: str) -> dict[str, Allowance]:
+        """Return, for each kind of budget, the one over a pause that has the least left."""
+        tightest: dict[str, Allowance] = {}
+        for ref in self.budgets_of_pauses.get(pause_ref, [RUN_BUDGET]):
+            for kind, limit in self.limits[ref].items():
+                found = Allowance(limit, self.consumed[ref].get(kind, 0))
+                tightest[kind] = min(tightest.get(kind, found), found, key=Allowance.left)
+        return tightest
 
 
 def history_of(trace: Trace) -> History:

@@ -14,6 +14,7 @@ from wakelog.format import kinds
 from wakelog.format.jsontext import MAX_SAFE_INTEGER
 from wakelog.format.payloads import BudgetStatus, Cancellation, DispatchRefused, ModelCost
 from wakelog.runtime.calls import Call
+from wakelog.runtime.history import Allowance
 from wakelog.runtime.terms import Budget, Terms
 from wakelog.views.prices import Cost, Usage, estimate
 
@@ -50,7 +51,7 @@ class Limits:
         history = block.run.history
         self.stop: Stop | None = None
         self.exceeded: BudgetStatus | None = None  # The budget that stopped the block, if one did.
-        self._ref = ref
+        self.ref = ref
         self._timeout = terms.timeout
         self._started = time.monotonic()
         earlier, given = history.limits.get(ref, {}), _limits_in(terms.budget)
@@ -114,9 +115,18 @@ class Limits:
         self._timeout = None
         self._limits.pop(_TIME, None)
 
+    def take_on(self, block: Call, allowances: Mapping[str, Allowance]) -> None:
+        """Hold a block that has just begun to another run's budgets, where they leave less."""
+        for kind, other in allowances.items():
+            left = self._limits.get(kind, math.inf) - self._consumed[kind]
+            if _code_of(kind) and other.left() < left:
+                self._limits[kind], self._consumed[kind] = other
+        self._earlier_ms = self._consumed[_TIME]
+        self.move_to(block, self.ref)
+
     def move_to(self, block: Call, ref: str) -> None:
         """Record the limits and their use so far in another run, whose resume reads them there."""
-        self._ref = ref
+        self.ref = ref
         for kind in self._limits:
             block.note(kinds.BUDGET_LIMIT_CHECKED, self._status(kind))
             used = replace(self._status(kind), consumed_value=self._consumed[kind])
@@ -129,7 +139,7 @@ class Limits:
         return int((time.monotonic() - self._started) * 1000)
 
     def _status(self, kind: str) -> BudgetStatus:
-        return BudgetStatus(kind, self._limits[kind], "host_policy", self._ref)
+        return BudgetStatus(kind, self._limits[kind], "host_policy", self.ref)
 
 
 def check_limits(caller: Call, target_ref: str, *, charge: bool = True) -> None:

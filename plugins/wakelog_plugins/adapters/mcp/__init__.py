@@ -30,7 +30,7 @@ _admitted = ContextVar[str | None]("wakelog.mcp", default=None)
 class Wakelog:
     """Middleware for a client or a server. Outside a run, each call is a run of its own.
 
-    On a server, `tenant_of` finds a request's tenant in its context, in place of the client's word.
+    On a server, `tenant_of` finds a request's tenant in its context, in place of its principal.
     """
 
     def __init__(
@@ -111,7 +111,7 @@ class Wakelog:
         if self._tenant_of:
             labels["tenant"] = self._tenant_of(ctx)
         elif running_tenant() is None:
-            labels["tenant"] = crossing.claimed_tenant(ctx)
+            labels["tenant"] = crossing.tenant_of(ctx)
         return {name: value for name, value in labels.items() if value is not None}
 
 
