@@ -13,6 +13,7 @@ import msgspec
 type JsonObject = dict[str, Any]
 
 MAX_SAFE_INTEGER = 2**53 - 1
+LEAST_PLAIN_FLOAT = 1e-5  # From here up, msgspec spells a fraction as JavaScript does.
 _MAX_ARRAY_INDEX = 2**32 - 2
 _DIGIT = re.compile("[0-9]")
 
@@ -23,11 +24,11 @@ class _RespeltFloat(float):
 
 def as_number(value: float) -> int | float:
     """Return a finite float in a form that `encode` spells as JavaScript does: 1.0 gives 1."""
+    if LEAST_PLAIN_FLOAT <= abs(value) <= MAX_SAFE_INTEGER or not value:
+        return int(value) if value.is_integer() else value
     if not math.isfinite(value):
         raise ValueError("JSON has no NaN or infinity")
-    if abs(value) > MAX_SAFE_INTEGER or 0 < abs(value) < 1e-5:
-        return _RespeltFloat(value)
-    return int(value) if value.is_integer() else value
+    return _RespeltFloat(value)
 
 
 def parse_number(text: str) -> int | float:

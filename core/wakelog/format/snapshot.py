@@ -16,7 +16,7 @@ from typing import Any
 
 from wakelog.base.interrupts import raise_if_interrupt
 from wakelog.format import jsontext
-from wakelog.format.jsontext import JsonObject
+from wakelog.format.jsontext import LEAST_PLAIN_FLOAT, MAX_SAFE_INTEGER, JsonObject
 from wakelog.format.values import (
     LARGE_BYTES,
     MAX_DATA_BYTES,
@@ -32,7 +32,7 @@ MAX_ITEMS = 500_000  # More items could not fit in an event.
 MAX_CHARACTERS = 256 * 1024 * 1024
 _MAX_INTEGER_BITS = 14_000  # Python refuses to spell more than 4,300 digits.
 _SHORT_TEXT = 256
-_SMALL_INTEGER = 2**63
+_SMALL_BITS = 63
 
 ATOMS = frozenset({str, int, bool, type(None)})
 
@@ -40,12 +40,21 @@ ATOMS = frozenset({str, int, bool, type(None)})
 class_name: Callable[[type], str] = vars(type)["__name__"].__get__
 
 
+def are_short(members: JsonObject, room: int) -> bool:
+    """Tell whether no value can change, and their texts have fewer than `room` characters."""
+    for value in members.values():
+        if type(value) is str:
+            room -= len(value)
+        elif type(value) not in ATOMS:
+            return False
+    return room > 0
+
+
 def copied(members: JsonObject, pseudonyms: Pseudonyms) -> JsonObject:
     """Copy named values, each within its own limits. Values that cannot change need no copy."""
-    for value in members.values():
-        if len(value) > MAX_DATA_BYTES if type(value) is str else type(value) not in ATOMS:
-            return {name: _captured(each, pseudonyms) for name, each in members.items()}
-    return members
+    if are_short(members, MAX_DATA_BYTES):
+        return members
+    return {name: _captured(each, pseudonyms) for name, each in members.items()}
 
 
 def _captured(value: Any, pseudonyms: Pseudonyms) -> Any:
@@ -100,7 +109,7 @@ class _Walk:
     def whole(self, value: Any) -> Any:
         if type(value) is dict or type(value) is list:
             try:
-                return self._plain(value, 1)
+                return self._plain(value)
             except Exception as error:
                 raise_if_interrupt(error)
                 self._items, self.characters, self.complete = 0, 0, True
@@ -109,41 +118,48 @@ class _Walk:
         except _TooLarge:
             return self._unread("truncated", value)
 
-    def _plain(self, value: Any, depth: int) -> Any:
-        """Copy a tree of plain dicts and lists, as most values are. Give up on any other."""
-        self._items += len(value)
-        if depth > MAX_DEPTH or self._items > MAX_ITEMS:
-            raise _NotPlain
-        copy = value.copy()
-        is_dict = type(copy) is dict
-        for key, member in copy.items() if is_dict else enumerate(copy):
-            if is_dict and not (type(key) is str and len(key) <= _SHORT_TEXT and key.isascii()):
-                raise _NotPlain
-            kind = type(member)
-            if kind is str:
-                if len(member) > _SHORT_TEXT or not member.isascii():
-                    copy[key] = self.text(member)
-            elif kind is dict or kind is list:
-                copy[key] = self._plain(member, depth + 1)
-            elif kind is int:
-                if not -_SMALL_INTEGER < member < _SMALL_INTEGER:
+    def _plain(self, value: Any) -> Any:
+        """Copy a tree of plain dicts and lists, as most values are. Give up on any other.
+
+        This keeps its own stack, since a call for each container would cost more than its copy.
+        """
+        whole, room = [value], MAX_ITEMS
+        unread: list[tuple[Any, int]] = [(whole, 0)]
+        while unread:
+            copy, depth = unread.pop()
+            is_dict = type(copy) is dict
+            for key, member in copy.items() if is_dict else enumerate(copy):
+                if is_dict and not (type(key) is str and len(key) <= _SHORT_TEXT and key.isascii()):
                     raise _NotPlain
-            elif kind is float:
-                copy[key] = self.real(member)
-            elif kind is not bool and member is not None:
-                raise _NotPlain
-        return copy
+                kind = type(member)
+                if kind is str:
+                    if len(member) > _SHORT_TEXT:
+                        copy[key] = self.text(member)
+                    elif not member.isascii():
+                        member.encode()  # This raises on a lone surrogate.
+                elif kind is int:
+                    if member.bit_length() > _SMALL_BITS:
+                        raise _NotPlain
+                elif kind is dict or kind is list:
+                    if (room := room - len(member)) < 0 or depth == MAX_DEPTH:
+                        raise _NotPlain
+                    copy[key] = member = member.copy()
+                    unread.append((member, depth + 1))
+                elif kind is float:
+                    if not LEAST_PLAIN_FLOAT <= abs(member) <= MAX_SAFE_INTEGER:
+                        copy[key] = self.real(member)
+                    elif member.is_integer():
+                        copy[key] = int(member)
+                elif kind is not bool and member is not None:
+                    raise _NotPlain
+        return whole[0]
 
     def _copy(self, value: Any) -> Any:
         kind = type(value)
         if kind is str:  # Most values are small, and need neither a reader nor counting.
             if len(value) <= _SHORT_TEXT and value.isascii():
                 return value
-        elif (
-            (kind is int and -_SMALL_INTEGER < value < _SMALL_INTEGER)
-            or kind is bool
-            or value is None
-        ):
+        elif (kind is int and value.bit_length() <= _SMALL_BITS) or kind is bool or value is None:
             return value
         try:
             return _reader_of(kind)(self, value)  # type: ignore[arg-type]
@@ -180,8 +196,7 @@ class _Walk:
         return value
 
     def real(self, value: float) -> Any:
-        value = float.__float__(value)
-        if math.isfinite(value):
+        if math.isfinite(value := float.__float__(value)):
             return jsontext.as_number(value)
         if math.isnan(value):
             return marker("nan")

@@ -6,7 +6,7 @@ import msgspec
 
 from wakelog.bus.drafts import Target
 from wakelog.format.jsontext import JsonObject
-from wakelog.format.snapshot import ATOMS, copied
+from wakelog.format.snapshot import ATOMS, are_short, copied
 from wakelog.redaction.echoes import Echoes
 from wakelog.runtime import parameters
 from wakelog.runtime.arguments import Arguments
@@ -89,16 +89,8 @@ class Step:
             return start_call(StepCall, parent, self._target)
         if args or not arguments.keywords_suffice:
             kwargs = arguments.captured(arguments.by_name(args, kwargs))
-        if run.plain_names.issuperset(kwargs):
-            room = run.buffer.scrubs_apart_above
-            for value in kwargs.values():
-                if type(value) is str:
-                    room -= len(value)
-                elif type(value) not in ATOMS:
-                    break
-            else:
-                if room > 0:  # The values are short and cannot change, so they need no copy.
-                    return start_call(self._call_class, parent, self._target, _Given(kwargs))
+        if run.plain_names.issuperset(kwargs) and are_short(kwargs, run.buffer.scrubs_apart_above):
+            return start_call(self._call_class, parent, self._target, _Given(kwargs))
         return self._call_with_copies(parent, kwargs)
 
     def _call_with_copies(self, parent: Call, named: JsonObject) -> StepCall:

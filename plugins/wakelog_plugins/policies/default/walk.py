@@ -31,6 +31,7 @@ _HOLDING_LABELS = (("labels",), ("evidence",), ("payload", "label_digests"))
 _LABELS = ("tenant", "user", "session")
 # A secret directly under these has no digest beside it, so its marker has no pseudonym either.
 _WITHOUT_PSEUDONYMS = ("arguments", "metadata")
+_SILENT = frozenset({float, bool, type(None)})  # Only a name can make one of these sensitive.
 _SHORTEST_CARD = 10**13
 
 
@@ -185,6 +186,8 @@ class Walk:
 
     def _items(self, items: list[Any], path: Path, name: str) -> list[Any]:
         """Scrub a list, which may be a name and its value, a table, or a command's arguments."""
+        if not name and _SILENT.issuperset(map(type, items)):  # Such as a vector.
+            return items
         names = [name] * len(items)
         if self._is_a_pair(items) and not name and path[-1] != "columns":
             names[1] = items[0]
