@@ -44,6 +44,7 @@ def test_the_example_tells_the_story_of_the_time_out():
     )
     assert (records[-1]["scorer_decision"], records[-1]["unresolved_exceptions"]) == ("pass", [])
     iban = cli("pseudonym", "last", input="DE89370400440532013000\r\n").stdout.strip()
+    assert "white space" in cli("pseudonym", "last", input="DE89 \n").stderr
     assert iban == lost["bound_state"]["iban"] == lost["arguments"][1]["pseudonym"]
     cli("audit", "--trace", "last")
     run_id = lost["run_id"]

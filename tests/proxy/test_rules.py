@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 import wakelog
+from support import cli
 from wakelog.proxy import results
 from wakelog.proxy.rules import Answer, Rules
 
@@ -48,6 +49,9 @@ def said(text, **more):
             {"result": {"content": [{"type": "image"}]}},
         ),
         (Answer(text=""), said(""), {"error": {"code": 1}}),
+        (Answer(text="non\xa0trouve\u0301"), said("non trouvé"), said("non trouve")),
+        (Answer(pattern="non trouvé.*"), said("non\xa0trouve\u0301 A1"), said("trouvé")),
+        (Answer(json={"is": "né"}), said('{"is": "ne\u0301"}'), said('{"is": "ne"}')),
         (Answer(pattern="no A.*"), said("no A1\nsorry"), said("there is no A1")),
         (Answer(json={"paid": False}), said('{"paid": false, "id": 1}'), said('{"paid": 0}')),
         (Answer(json={"all": []}), said("", structuredContent={"all": []}), said('{"all": [1]}')),
@@ -70,3 +74,8 @@ def test_a_look_up_of_another_shape_than_the_tools_is_given_as_an_error():
 def test_the_model_is_not_told_where_the_journal_lies():
     result = results.refusal(wakelog.StorageError("cannot write /srv/journal"))
     assert "/srv" not in result["content"][0]["text"]
+
+
+def test_an_emptied_file_of_rules_is_reported():
+    Path("mcp.toml").touch()
+    assert "has no rule" in cli("mcp", "--config", "mcp.toml", "--", "true", input="").stderr

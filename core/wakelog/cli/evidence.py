@@ -26,6 +26,8 @@ def pseudonym(run: str, is_json: bool, store: str | None) -> None:
         value = json.loads(text) if is_json else text.removesuffix("\n").removesuffix("\r")
     except ValueError, RecursionError:
         raise click.ClickException(f"the input is not {'JSON' if is_json else 'UTF-8'}") from None
+    if not is_json and (value != value.strip() or not value):
+        terminal.tell("the text is empty or has white space at an end, and that counts")
     with options.operating(store) as pipeline:
         terminal.print_lines([pipeline.pseudonym(run, value) or "null"])
 

@@ -58,6 +58,8 @@ def mcp(
     """
     config = config and config.expanduser()  # No shell stands between a client and this command.
     rules = Rules.read(config) if config else Rules()
+    if config and rules == Rules():
+        terminal.tell(f"{config} has no rule, so calls are recorded and none is guarded or denied")
     terms = checked(labels | {"budget": rules.budget}, Terms)
     if settings.recording_is_off():
         if config:

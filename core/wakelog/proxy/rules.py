@@ -1,5 +1,6 @@
 """The proxy's configuration file: what holds for each tool, and for the whole connection."""
 
+import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any, Self
@@ -44,7 +45,7 @@ class Answer(_Table, frozen=True):
         text, structured = text_of(response), object_at(response, "result").get("structuredContent")
         return (
             self.is_error == is_failure(response)
-            and (self.text is None or self.text.strip() == text)
+            and (self.text is None or _as_read(self.text.strip()) == _as_read(text))
             and self._fits_pattern(text)
             and (
                 self.json is None
@@ -58,7 +59,7 @@ class Answer(_Table, frozen=True):
             return True
         options = re2.Options()
         options.log_errors, options.dot_nl = False, True
-        return re2.fullmatch(self.pattern, text, options) is not None
+        return re2.fullmatch(_as_read(self.pattern), _as_read(text), options) is not None
 
 
 type Answers = str | Answer | list[str | Answer]
@@ -83,10 +84,17 @@ def text_of(response: JsonObject) -> str:
     return text.strip().encode(errors="replace").decode()
 
 
+def _as_read(text: str) -> str:
+    """Texts that look the same must match, or a look-up's "absent" would pass for "found"."""
+    return unicodedata.normalize("NFC", text).replace("\xa0", " ").replace("\u202f", " ")
+
+
 def _holds(value: Any, wanted: Any) -> bool:
     """An object may have more members than are wanted. False is not zero."""
     if isinstance(wanted, dict) and wanted and isinstance(value, dict):
         return all(key in value and _holds(value[key], wanted[key]) for key in wanted)
+    if isinstance(wanted, str) and isinstance(value, str):
+        return _as_read(value) == _as_read(wanted)
     return bool(value == wanted) and isinstance(value, bool) == isinstance(wanted, bool)
 
 
