@@ -1,6 +1,7 @@
 """What is particular to LangGraph and LangChain."""
 
 import asyncio
+import json
 
 import pytest
 from langchain_core.caches import InMemoryCache
@@ -16,6 +17,7 @@ from langgraph.types import Command, interrupt
 
 import wakelog
 from frameworks import LangGraph, labels, states, usages
+from support import cli
 
 KEYED = {"idempotency_key": lambda order: order}
 THREAD = {"configurable": {"thread_id": "t"}}
@@ -110,6 +112,29 @@ def test_a_no_inside_a_keyed_tool_leaves_it_free_and_a_yes_pays_at_once(is_decor
     with LangGraph(tools=None if is_decorated else {"refund": guard}):
         answers = [ask_to_refund(invoke, graph, *each) for each in (("a", "no"), ("b", "yes"))]
     assert (answers, bank) == (["a person said no", "paid"], ["A"])
+
+
+def test_a_no_that_is_returned_as_text_is_not_applied(invoke):
+    bank = []
+
+    @tool
+    def refund(order: str):
+        """Refund an order."""
+        if interrupt("ok?") != "yes":
+            return "rejected"
+        bank.append(order)
+        return "paid"
+
+    def states():
+        return [each["state"] for each in json.loads(cli("effects", "--all", "--json").stdout)]
+
+    guard = KEYED | {"verify": lambda order: "found" if bank else None, "settle": 0}
+    graph = graph_of(ToolNode([refund]))
+    with LangGraph(tools={"refund": guard}):
+        assert (ask_to_refund(invoke, graph, "a", "no"), states()) == ("rejected", ["unknown"])
+        assert (ask_to_refund(invoke, graph, "b", "yes"), states()) == ("paid", ["applied"])
+    assert bank == ["A"]
+    cli("audit", "--trace", "last")
 
 
 @pytest.mark.parametrize("has_verify", [False, True])

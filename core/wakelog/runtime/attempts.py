@@ -65,7 +65,7 @@ class Attempt:
             key_tag=standing.key_tag,
         )
         self._earlier: Effect | None = None  # The entry goes back to this if the body does not run.
-        self._was_found = False
+        self._was_found = self._has_looked_again = False
         self.ticket = self._ticket_from(None)
 
     @property
@@ -127,7 +127,7 @@ class Attempt:
             if self._standing.lookalike:
                 advice += f". {_LOOKALIKE} {self._standing.lookalike.run_id}"
             raise self._unanswered(call, f"it has no `verify`{advice}")
-        look_up, inherited = LookUp(verify, self._bound), call.inherited
+        look_up, inherited = LookUp(verify, self._bound, call), call.inherited
         call.inherited = replace(inherited, read_only=True)
         yield look_up
         call.inherited = inherited
@@ -158,6 +158,21 @@ class Attempt:
             raise refusal
         self._note(call, ToolStatus(status="accepted", read_back=True, effect_status="absent"))
         return None
+
+    def doubt_after_answer(self, call: Call) -> Generator[Wait, None, Exception | None]:
+        """A body that has asked a person returns after a "no" too, so `verify` has a say.
+
+        An absence proves nothing yet, since the body may have left a request on its way.
+        """
+        earlier, verify = self._earlier, self._guard.verify
+        if not (earlier and earlier.is_at_rest and verify and self._bound):
+            return None
+        if not self._has_looked_again:  # An ending that an interrupt has cut short cannot wait.
+            self._has_looked_again, call.inherited = True, replace(call.inherited, read_only=True)
+            yield (look_up := LookUp(verify, self._bound, call))
+            if look_up.found is not None or look_up.error is not None:
+                return None
+        return UnverifiedRetry("the body has returned, but `verify` finds nothing", "EffectNotSeen")
 
     def note_retry(self, call: Call) -> bool:
         """Record on what grounds the body runs again. Return False if this is its first time."""

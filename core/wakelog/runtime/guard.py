@@ -16,7 +16,7 @@ from wakelog.runtime import children, started_threads, tenants
 from wakelog.runtime.arguments import Bound
 from wakelog.runtime.blocks import open_tenants
 from wakelog.runtime.by_value import Unreadable
-from wakelog.runtime.calls import Call, current
+from wakelog.runtime.calls import Call, current, inside
 from wakelog.runtime.effect_keys import Place, Scope, strictest
 from wakelog.runtime.key_tags import key_tag
 from wakelog.runtime.run_state import RunState
@@ -125,20 +125,23 @@ class LookUp:
     found: Any = None
     error: Exception | None = None
 
-    def __init__(self, verify: Callable[[Bound], Any], bound: Bound) -> None:
+    def __init__(self, verify: Callable[[Bound], Any], bound: Bound, call: Call) -> None:
+        self._call = call
         self._verify = verify
         self._bound = bound
 
     def wait(self) -> None:
         try:
-            self._keep(self._verify(self._bound))
+            with inside(self._call):
+                self._keep(self._verify(self._bound))
         except Exception as error:
             self._fail(error)
 
     async def wait_async(self) -> None:
         try:
-            found = self._verify(self._bound)
-            self._keep(await found if inspect.isawaitable(found) else found)
+            with inside(self._call):
+                found = self._verify(self._bound)
+                self._keep(await found if inspect.isawaitable(found) else found)
         except Exception as error:
             self._fail(error)
 

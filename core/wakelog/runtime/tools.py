@@ -134,6 +134,8 @@ class ToolCall(GatedCall):
         if (read := failures.result_readers.get(type(self.result))) and self.dispatched:
             failure = failure or read(self.result)
         if not call.has_ended:
+            if self.attempt and self.dispatched and failure is None:
+                failure = yield from self.attempt.doubt_after_answer(call)
             self._draft_outcome(call, failure)
         if self.attempt:
             self.attempt.close()
