@@ -92,6 +92,25 @@ if __name__ == "__main__":
     assert [run.tenant for run in wakelog.open_journal().runs()] == [None]
 
 
+def test_a_librarys_worker_has_no_tenant_and_a_stopped_run_sends_no_work():
+    source = """
+context = multiprocessing.get_context("fork")
+try:
+    with wakelog.run(tenant="acme", **OWN) as run:
+        installed = eval(compile("lambda: job('ORD-1')", "/lib/site-packages/pool.py", "eval"))
+        worker = context.Process(target=installed)
+        worker.start(), worker.join()
+        run.cancel()
+        with context.Pool(1) as pool:
+            print(json.dumps(pool.map(job, ["ORD-2"]) + pool.map(bare, ["ORD-3"])))
+except wakelog.Cancelled:
+    pass
+"""
+    assert printed(source) == ["cancelled", "cancelled"]
+    with wakelog.open_journal("own.sqlite") as journal:
+        assert [effect["tenant"] for effect in journal.effects(in_doubt=False)] == [None]
+
+
 def test_a_bare_fork_opens_its_runs_in_its_parents_journal():
     source = """
 with wakelog.run(tenant="acme", **OWN):

@@ -19,7 +19,7 @@ def find_root(folder: Path) -> Path:
 def main_file() -> Path | None:
     """Return the file that Python was started with, or None for an installed tool or a prompt."""
     name = getattr(sys.modules.get("__main__"), "__file__", None)
-    file = _own_file(name) if name else None
+    file = own_file(name) if name else None
     is_installed_tool = file is not None and file.parent.name == "bin" and not file.suffix
     return None if is_installed_tool else file
 
@@ -36,12 +36,13 @@ def default_root() -> Path:
 
 def relative_source(filename: str, root: Path) -> str | None:
     """Return a project file's path relative to `root`, or None for any other code."""
-    file = _own_file(filename)
+    file = own_file(filename)
     return file.relative_to(root).as_posix() if file and file.is_relative_to(root) else None
 
 
 @functools.lru_cache(maxsize=4096)
-def _own_file(filename: str) -> Path | None:
+def own_file(filename: str) -> Path | None:
+    """Return the file's real path, or None if it belongs to Python or to an installed package."""
     if filename.startswith("<") or not _INSTALL_FOLDERS.isdisjoint(filename.split(os.sep)):  # noqa: PTH206
         return None
     real = os.path.realpath(filename)

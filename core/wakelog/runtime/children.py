@@ -19,13 +19,15 @@ from msgspec.structs import asdict, replace
 from wakelog.base.errors import SettingsError
 from wakelog.base.interrupts import raise_if_interrupt
 from wakelog.base.shelter import sheltered
+from wakelog.config.project import own_file
 from wakelog.config.settings import Options, merged
 from wakelog.journal.store import Store
-from wakelog.runtime import otel, rerunning, started_threads
+from wakelog.runtime import limits, otel, rerunning, started_threads
 from wakelog.runtime.blocks import open_tenants
 from wakelog.runtime.calls import Call, inside, program
 from wakelog.runtime.carrying import carry, running
 from wakelog.runtime.recorder import Recorder
+from wakelog.runtime.started_threads import start
 from wakelog.runtime.terms import Handoff, Terms
 
 _POOL_METHODS = (
@@ -110,12 +112,15 @@ class Parent:
     settings: _SentSettings | _Received
     handoff: Handoff
     run_ids: tuple[str, ...]  # That run and those above it. To kill any of them stops the child.
+    is_stopped: bool = False  # The run was stopped, paused or out of budget when it sent the work.
 
     def options(self, own: Options) -> Any:
         """Return the parent's settings, with the child's own over them."""
         given = {name: value for name, value in own.items() if value is not None}
         values = self.settings.values
         options = values | given | merged(values, given)
+        if "store" in given and "index" not in given:
+            options["index"] = None  # The parent's file is the index of the parent's journal.
         if unsent := [name for name, value in options.items() if value is _UNSENT]:
             problem = f"the parent's run has a setting '{unsent[0]}' that cannot be sent to a child"
             raise SettingsError(f"{problem}; give it as text, or give it to wakelog.run here")
@@ -144,7 +149,7 @@ def _parent_of_a_child() -> Parent | None:
         run.recorder, _SentSettings(run.recorder)
     )
     handoff = Handoff(labels.tenant, labels.user, labels.session, run.id, otel.traceparent_of(run))
-    return Parent(settings, handoff, run.killed_with)
+    return Parent(settings, handoff, run.killed_with, limits.is_stopped(call))
 
 
 def _after_fork() -> None:
@@ -158,8 +163,10 @@ os.register_at_fork(after_in_child=_after_fork)
 class _Task:
     """Work for a child. A pool's worker serves many runs, so each task brings its own parent."""
 
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(self, function: Callable[..., Any], *, serves_anyone: bool = False) -> None:
         self._function, self._parent = function, _parent_of_a_child()
+        if serves_anyone and self._parent:
+            self._parent = Parent(self._parent.settings, Handoff(), ())
         self._rerun = rerunning.mode_for_children()
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
@@ -167,6 +174,7 @@ class _Task:
         parent, program.call = self._parent, None
         open_tenants.clear()  # A fork has copied these from the parent.
         started_threads.start.set(None)
+        start.set(None)
         rerunning.become_child(self._rerun)
         with inside(None):
             return self._function(*args, **kwargs)
@@ -184,11 +192,11 @@ def _wrap_multiprocessing() -> None:
     from multiprocessing.pool import Pool, ThreadPool
     from multiprocessing.process import BaseProcess
 
-    def starting(start: Any, process: Any) -> Any:
+    def starting(begin: Any, process: Any) -> Any:
         own = {name: value for name, value in vars(process).items() if name == "run"}
-        process.run = _Task(process.run)
+        process.run = _Task(process.run, serves_anyone=_is_a_librarys(process))
         try:
-            return start(process)
+            return begin(process)
         finally:
             del process.run
             vars(process).update(own)
@@ -204,6 +212,12 @@ def _wrap_multiprocessing() -> None:
     _wrap(ProcessPoolExecutor, "submit", submitting)
     for name in _POOL_METHODS:
         _wrap(Pool, name, mapping)
+
+
+def _is_a_librarys(process: Any) -> bool:
+    """A library's worker, such as joblib's, is started in one run and later serves others."""
+    code = getattr(getattr(process, "_target", None) or process.run, "__code__", None)
+    return code is not None and own_file(code.co_filename) is None
 
 
 def _wrap(owner: type, name: str, around: Callable[..., Any]) -> None:

@@ -122,6 +122,8 @@ def _start(run: RunState, terms: Terms, facts: RunStarted, now: float) -> BlockC
     handoff = terms.handoff or Handoff()
     if children.parent and handoff is children.parent.handoff:
         run.killed_with += children.parent.run_ids
+        if children.parent.is_stopped:
+            run.stop = Cancelled(f"the parent's run {handoff.run_id} was stopped", "cancelled")
     run.otel = otel.start_facts(run, recorder.service_name, handoff.traceparent)
     facts = replace(
         facts,
