@@ -64,10 +64,11 @@ def _captured(value: Any, pseudonyms: Pseudonyms) -> Any:
 
 def pseudonym_of(value: Any, pseudonyms: Pseudonyms) -> str | None:
     """Return None if a part of the value cannot be read, since unequal values would look equal."""
-    if type(value) is str and len(value) > MAX_DATA_BYTES:
-        return pseudonyms.of_large(value)
-    if type(value) is str or (type(value) is int and value.bit_length() < 64):
-        return pseudonyms.of_bytes(jsontext.encode(value))
+    if type(value) is str:
+        is_large = len(value) > MAX_DATA_BYTES
+        return pseudonyms.of_large(value) if is_large else pseudonyms.of_text(value)
+    if type(value) is int and value.bit_length() < 64:
+        return pseudonyms.of_bytes(b"%d" % value)
     walk = _Walk(pseudonyms)
     copy = walk.whole(value)
     if not walk.complete:

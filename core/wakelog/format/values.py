@@ -16,6 +16,7 @@ PSEUDONYM_PATTERN = "ps_[0-9a-f]{16}"
 MAX_DATA_BYTES = MAX_EVENT_BYTES - 32 * 1024
 LARGE_BYTES = 4 * MAX_DATA_BYTES  # A value above this size is never encoded whole.
 PIECE_CHARACTERS = 64 * 1024  # A long text is hashed in pieces of this length.
+_RECENT_TEXTS, _RECENT_CHARACTERS = 64, 128
 
 
 class Pseudonyms:
@@ -24,6 +25,7 @@ class Pseudonyms:
     def __init__(self, key: bytes, run_id: str) -> None:
         run_key = hashlib.blake2b(jsontext.encode(run_id), key=hashlib.blake2b(key).digest())
         self._hasher = hashlib.blake2b(key=run_key.digest(), digest_size=8)
+        self._recent: dict[str, str] = {}
 
     def __call__(self, value: Any) -> str:
         """Return the pseudonym of a JSON value."""
@@ -33,6 +35,16 @@ class Pseudonyms:
     def check(self) -> str:
         """Return a token that shows whether two keys are equal. No JSON value has this hash."""
         return self.of_bytes(b"check")
+
+    def of_text(self, text: str) -> str:
+        """Short texts are remembered, since a run passes the same ids to call after call."""
+        if (pseudonym := self._recent.get(text)) is None:
+            pseudonym = self.of_bytes(jsontext.encode(text))
+            if len(text) <= _RECENT_CHARACTERS:
+                if len(self._recent) >= _RECENT_TEXTS:
+                    self._recent.clear()
+                self._recent[text] = pseudonym
+        return pseudonym
 
     def of_large(self, value: Any) -> str:
         """Return the same pseudonym more slowly, in memory that does not grow with the value."""
