@@ -25,7 +25,7 @@ CASES, ROUNDS = 4000, 9
 SIZES = (100_000, 1_000_000)
 AWKWARD = ["password=", "password: {", 'token="', "a@", "%25", "\\", "aB3", "://a:", "mysql x "]
 AWKWARD += ["-----BEGIN PRIVATE KEY", "?a=", "key ", "a@b.co ", "/home/", "+1", "eyJ", "pw=a1b2 "]
-AWKWARD += ["a,pwd\n", "(pwd) values ('", "tel 1", "a=b+", "1\u00a0", "key a1 "]
+AWKWARD += ["a,pwd\n", "(pwd) values ('", "tel 1", "a=b+", "1\u00a0", "key a1 ", "key(", "name: A "]
 CLEAN = {"arguments": {"tenant": "tenant-17", "index": 7, "note": "Release the payment now"}}
 redaction = wakelog.Pipeline(store="memory").recorder.scrubber
 pseudonyms, scrubber = Pseudonyms(b"key", "run"), Scrubber(None)

@@ -151,3 +151,14 @@ def test_a_run_with_labels_passes_its_audit_and_imports_unchanged():
     cli("export", "last", "--out", "t.json")
     with wakelog.Pipeline(store="other.sqlite") as other:
         assert other.import_trace("t.json").scrubbed_count == 0
+
+
+def test_a_name_that_the_caller_chose_is_scrubbed_once_it_is_a_secret(monkeypatch):
+    send = wakelog.tool(lambda **fields: None, name="send")
+    with wakelog.run() as run:
+        send(marmaladetoast=1)
+        monkeypatch.setenv("SHOP_PASSWORD", "marmaladetoast")
+        send(marmaladetoast=2)
+    before, after = (each["parameters"][0]["name"] for each in payloads_of(run, "call_started"))
+    assert before == "marmaladetoast"
+    assert after.startswith("[redacted:")

@@ -79,12 +79,11 @@ class Capture:
 
     def add_content(self, taken: Taken) -> list[Claim]:
         """Put the digests of the content into their payloads, and return the claims to commit."""
-        claims = []
         with recording_suspended():
-            for payload, field, pieces in taken.content:
-                payload[field], claim = self._packer.pack(pieces)
-                claims += [claim] if claim else []
-        return claims
+            packed = self._packer.pack([pieces for _, _, pieces in taken.content])
+        for (payload, field, _), (digest, _) in zip(taken.content, packed, strict=True):
+            payload[field] = digest
+        return [claim for _, claim in packed if claim]
 
 
 def _sayings(span: ObservedSpan, said: JsonObject, error_message: Any) -> dict[str, list[Piece]]:

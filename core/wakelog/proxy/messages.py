@@ -1,6 +1,7 @@
 """MCP's messages on a pipe: lines of JSON-RPC, read so that no server can read them otherwise."""
 
 import codecs
+import functools
 import json
 import re
 import threading
@@ -19,6 +20,7 @@ CANCELLED = "notifications/cancelled"
 
 type Id = str | int | float
 
+_CALL = "tools/call"
 _ENVELOPE_KEYS = frozenset({"jsonrpc", "id", "method", "params"})
 _CALL_KEYS = frozenset({"name", "arguments", "task"})
 
@@ -138,7 +140,7 @@ def folded(name: str) -> str:
 
 def is_call(message: Any) -> bool:
     method = message.get("method") if isinstance(message, dict) else None
-    return isinstance(method, str) and folded(method) == "tools/call"
+    return method == _CALL or (isinstance(method, str) and folded(method) == _CALL)
 
 
 def is_id(value: Any) -> TypeIs[Id]:
@@ -153,7 +155,12 @@ def id_of(message: Any) -> Id | None:
 def misspells(members: JsonObject, names: frozenset[str]) -> bool:
     """Tell whether a key is none of `names`, though some servers would take it for one."""
     others = members.keys() - names
-    return bool(others) and not set(map(folded, names)).isdisjoint(map(folded, others))
+    return bool(others) and not _all_folded(names).isdisjoint(map(folded, others))
+
+
+@functools.cache
+def _all_folded(names: frozenset[str]) -> frozenset[str]:
+    return frozenset(map(folded, names))
 
 
 def ambiguity_of(read: Read) -> str | None:
@@ -161,7 +168,7 @@ def ambiguity_of(read: Read) -> str | None:
     message = read.value
     if not isinstance(message, dict):
         return "a message must be a JSON object"
-    if any(each is message or is_call(message) for each in read.repeating):
+    if read.repeating and any(each is message or is_call(message) for each in read.repeating):
         return "a JSON key is repeated"
     is_misspelt = is_call(message) and misspells(object_at(message, "params"), _CALL_KEYS)
     if is_misspelt or misspells(message, _ENVELOPE_KEYS):

@@ -36,7 +36,8 @@ class Requests:
         self._gate = gate
         self._server = server
         self._client = client
-        self._changed = threading.Condition()
+        self._lock = threading.RLock()
+        self._changed = threading.Condition(self._lock)
         self._calls: dict[Id, _OpenCall] = {}
         # The other requests, and cancelled calls. Their responses must not pass for a call's.
         self._others: dict[Id, tuple[Reply, JsonObject | None]] = {}
@@ -50,13 +51,13 @@ class Requests:
 
     def expect(self, request_id: Id, reply: Reply, about_task: JsonObject | None = None) -> None:
         """Note a request that is no call. `about_task` is the request, if it is of `tasks/`."""
-        with self._changed:
+        with self._lock:
             if len(self._others) >= _OTHERS_REMEMBERED:
                 del self._others[next(iter(self._others))]
             self._others[request_id] = reply, about_task
 
     def forget(self, request_id: Id | None) -> None:
-        with self._changed:
+        with self._lock:
             if request_id is not None:
                 self._others.pop(request_id, None)
 
@@ -64,7 +65,7 @@ class Requests:
         """Gate a call. One that cannot wait is gated in this thread, which keeps calls in order."""
         call, wants_task = ProxiedCall(self._gate, request), request["params"].get("task")
         opened = _OpenCall(request["id"], call, reply, wants_task is not None)
-        with self._changed:
+        with self._lock:
             if self._server_has_ended:
                 return
             self._calls[opened.id] = opened
@@ -82,7 +83,7 @@ class Requests:
                 opened.call.answered(response)
             opened.reply(line)
             return
-        with self._changed:
+        with self._lock:
             reply, about_task = self._others.pop(request_id, (self._client, None))
         if about_task:
             self.tasks.note_response(about_task, response)
@@ -97,7 +98,7 @@ class Requests:
 
     def cancel(self, request_id: Id) -> bool:
         """Return whether the server has got the request, and so must hear of its cancellation."""
-        with self._changed:
+        with self._lock:
             if (opened := self._calls.get(request_id)) and not opened.is_sent:
                 opened.call.withdrawn.set()
                 return False
@@ -113,26 +114,26 @@ class Requests:
         return True
 
     def withdraw_unsent(self) -> None:
-        with self._changed:
+        with self._lock:
             for opened in self._calls.values():
                 opened.call.withdrawn.set()
 
     def end_all(self, code: str) -> None:
         """The server has ended. Each call that it has got is in doubt, and no other is sent."""
-        with self._changed:
+        with self._lock:
             self._server_has_ended = True
             self.withdraw_unsent()
             open_ids = list(self._calls)
         for request_id in open_ids:
             self.lose(request_id, code, "The server ended before it answered")
         self.tasks.end_all(WakelogError("the server ended before the task did", code))
-        with self._changed:
+        with self._lock:
             self._changed.wait_for(lambda: not self._calls, _ADMISSION_SECONDS)
 
     def _admit(self, opened: _OpenCall, line: bytes, obstacle: Refusal | None = None) -> None:
         call = opened.call
         result = call.admit(obstacle)
-        with self._changed:
+        with self._lock:
             opened.is_sent = result is None and not call.withdrawn.is_set()
         if opened.is_sent:
             self._server.send(line)
@@ -141,7 +142,7 @@ class Requests:
             call.end(Refusal("nobody waits for the call any more", "CallWithdrawn"), was_sent=False)
         if self._server_has_ended:  # The proxy ends once the table is empty, so answer first.
             self._give(opened, results.unsent("ServerEnded", "The server has ended"))
-        with self._changed:
+        with self._lock:
             del self._calls[opened.id]
             self._changed.notify_all()
             if self._server_has_ended:
@@ -152,7 +153,7 @@ class Requests:
             self._give(opened, result)
 
     def _take_sent(self, request_id: Id) -> _OpenCall | None:
-        with self._changed:
+        with self._lock:
             opened = self._calls.get(request_id)
             return self._calls.pop(request_id) if opened and opened.is_sent else None
 

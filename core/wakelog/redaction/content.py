@@ -21,6 +21,7 @@ type Piece = tuple[Kind, bytes]  # The JSON text of one thing that was said, as 
 CUT: Piece = ("cut", b"")  # This is not stored. It says that the pieces beside it may break off.
 MAX_PIECE_BYTES = 32 * 1024 * 1024
 _PIECES_REMEMBERED = 100_000
+_SLICE_BYTES = 32
 _CUTTING = ("length", "content_filter", "error")  # These reasons end an answer at any point.
 _SHAPES: dict[str, Callable[[Any], JsonObject]] = {
     "message": messages.message,
@@ -49,42 +50,49 @@ class ContentPacker:
         self._latest: dict[int, _Entry] = {}  # The last entry that holds each line.
         self._digests: dict[int, str] = {}  # By the hash of all of an entry's pieces.
 
-    def pack(self, pieces: Sequence[Piece]) -> tuple[str, Claim | None]:
-        """Return the digest of the pieces, and the claim that writes them unless that was made.
+    def pack(self, sayings: Sequence[Sequence[Piece]]) -> list[tuple[str, Claim | None]]:
+        """Return the digest of each saying, and the claim that writes it unless that was made.
 
-        The entry may build on any earlier one, whose claim must be committed no later than this.
+        An entry may build on any earlier one, whose claim must be committed no later than its own.
         """
         if max(len(self._shaped), len(self._digests)) > _PIECES_REMEMBERED:
             self._shaped, self._latest, self._digests = {}, {}, {}
-        if is_cut := CUT in pieces:
-            pieces = [each for each in pieces if each != CUT]
-        hashes, new = self._hashed(pieces)
+        new: dict[int, bytes] = {}
+        hashed = [self._hashed(pieces, new) for pieces in sayings]
+        lines = scrubbed_lines(self._scrubber, new.values(), self._pseudonyms)
+        scrubbed = dict(zip(new, lines, strict=True))
+        return [self._packed(hashes, is_cut, scrubbed) for hashes, is_cut in hashed]
+
+    def _hashed(self, pieces: Sequence[Piece], new: dict[int, bytes]) -> tuple[list[int], bool]:
+        """Return the hash of each piece's line, and whether they are cut. Add to `new`."""
+        hashes, is_cut, shaped, latest = [], False, self._shaped, self._latest
+        for piece in pieces:
+            if (known := shaped.get(given := hash(piece))) not in latest and known not in new:
+                if piece == CUT:
+                    is_cut = True
+                    continue
+                known = hash(line := line_of(piece, self._pseudonyms))
+                if len(line) > _SLICE_BYTES:  # A shorter line is written again.
+                    shaped[given] = known
+                if known not in latest or len(line) <= _SLICE_BYTES:
+                    new[known] = line
+            hashes.append(known)
+        return hashes, is_cut
+
+    def _packed(
+        self, hashes: list[int], is_cut: bool, new: dict[int, bytes]
+    ) -> tuple[str, Claim | None]:
         if digest := self._digests.get(whole := hash(tuple(hashes))):
             return digest, None
-        lines = scrubbed_lines(self._scrubber, new.values(), self._pseudonyms)
         if is_cut:  # A line keeps its hash, so its echo in the next input gets the same ending.
-            lines = [*map(self._tied_off, lines)]
-        text = b"".join(self._lines(hashes, dict(zip(new, lines, strict=True))))
+            new = {each: self._tied_off(new[each]) for each in hashes if each in new}
+        text = b"".join(self._lines(hashes, new))
         if self._chain:  # An entry that repeated an earlier one would have that one's window.
             self._key = os.urandom(content.KEY_BYTES)
         digest, claim = content.packed(self._run_id, self._key, text, self._chain)
         self._latest.update(dict.fromkeys(hashes, _Entry(digest, hashes)))
         self._digests[whole] = digest
         return digest, claim
-
-    def _hashed(self, pieces: Sequence[Piece]) -> tuple[list[int], dict[int, bytes]]:
-        """Return the hash of each piece's line, and the lines that no entry holds yet."""
-        hashes, new, shaped, latest = [], {}, self._shaped, self._latest
-        for piece in pieces:
-            if (known := shaped.get(given := hash(piece))) not in latest:
-                line = line_of(piece, self._pseudonyms)
-                known = hash(line)
-                if piece[0] != "finish":  # That is shorter than a slice, and so is always new.
-                    shaped[given] = known
-                if known not in latest or piece[0] == "finish":
-                    new[known] = line
-            hashes.append(known)
-        return hashes, new
 
     def _tied_off(self, line: bytes) -> bytes:
         def scrub(text: str) -> str:
@@ -97,8 +105,9 @@ class ContentPacker:
         """Yield each new line, and the longest slices of earlier entries between them."""
         at, firsts = 0, dict[str, dict[int, int]]()
         while at < len(hashes):
-            if hashes[at] in new:
-                yield new[hashes[at]]
+            line = new.get(hashes[at])
+            if line and (hashes[at] not in self._latest or len(line) <= _SLICE_BYTES):
+                yield line
                 at += 1
                 continue
             digest, earlier = self._latest[hashes[at]]

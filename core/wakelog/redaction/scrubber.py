@@ -1,7 +1,7 @@
 """Scrubs drafts, names and imported traces. If a policy fails, the user's data is dropped."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from wakelog.base.environment import raw_variables
 from wakelog.base.errors import InvalidTrace
@@ -64,6 +64,11 @@ class Scrubber:
         except PolicyFailed:
             return True
         return scrubbed.endswith(b':"[redacted:secret]"}}\n')
+
+    def are_harmless(self, names: Collection[str]) -> bool:
+        """Tell whether these are a few plain names, in which no policy can have an interest."""
+        is_short = sum(map(len, names)) <= MAX_NAME_CHARACTERS
+        return is_short and len(self.policies) == 1 and _are_harmless(self.hints(), tuple(names))
 
     def decider(self, who: str | None) -> str | None:
         """Return who decided something, as given. Only a credential is removed from the text."""
@@ -130,17 +135,12 @@ class Scrubber:
             raise event_parts.sensitive_id("$.run.run_id")
         return scrubbed
 
-    def imported(
-        self, events: list[JsonObject], pseudonyms: Pseudonyms, text: bytes | None = None
-    ) -> list[JsonObject]:
-        """Return imported events, scrubbed. An unchanged event or list comes back as itself.
-
-        `text` is their JSON Lines, if those are at hand.
-        """
+    def imported(self, events: list[JsonObject], pseudonyms: Pseudonyms) -> list[JsonObject]:
+        """Return imported events, scrubbed. An unchanged event or list comes back as itself."""
         hints = self.hints()
         if len(self.policies) > 1:
             return self._scrubbed_events(events, pseudonyms)
-        positions = hints.lines_in(text or jsontext.encode_lines(events))
+        positions = hints.lines_in(jsontext.encode_lines(events))
         suspects = [events[position] for position in positions]
         if not suspects or (scrubbed := self._scrubbed_events(suspects, pseudonyms)) is suspects:
             return events
@@ -178,6 +178,12 @@ class Scrubber:
             return self._identities(values)
         except PolicyFailed:
             raise InvalidTrace.at("$", "TraceSensitiveFieldForbidden", _UNSCRUBBED) from None
+
+
+@functools.lru_cache(maxsize=1024)
+def _are_harmless(hints: PatternSet, names: tuple[str, ...]) -> bool:
+    probe = jsontext.encode_lines([{"name": name} for name in names])
+    return all(map(str.isidentifier, names)) and not hints.matches(probe)
 
 
 _UNSCRUBBED = "has identities that a policy failed to scrub"

@@ -70,7 +70,7 @@ class RunContent:
             # A packer that is cut short may remember an entry that has no ticket, and is dropped.
             packer, self._packer = self._packer or self._new_packer(Chain()), None
             try:
-                digest, claim = packer.pack(pieces)
+                ((digest, claim),) = packer.pack([pieces])
                 if claim:
                     self._unwritten.append(Ticket(claim))
                 self._packer = packer

@@ -24,8 +24,8 @@ def describe(
         _mark_repeat(parent, target, None, facts)
         return {}
     named, run = bound.named, parent.run
-    are_declared = arguments.declared.issuperset(named)
-    scrub = run.scrub_name if are_declared else str
+    are_safe = arguments.declared.issuperset(named) or run.recorder.scrubber.are_harmless(named)
+    scrub = run.scrub_name if are_safe else str
     parameters = [
         Parameter(scrub(name), scrub(class_name(type(v))), pseudonym_of(v, run.pseudonyms))
         for name, v in named.items()
@@ -37,7 +37,7 @@ def describe(
             for name, each in zip(named, parameters, strict=True)
         ]
     data: JsonObject = {}
-    if are_declared:
+    if are_safe:
         facts.parameters = parameters
     else:  # Names that the caller chose are the user's data, which the policies must see.
         data["parameters"] = msgspec.to_builtins(parameters)
