@@ -6,6 +6,7 @@ So a thread is inside the call that started it unless it has both.
 """
 
 import functools
+import os
 import sys
 import weakref
 from contextvars import ContextVar
@@ -25,6 +26,7 @@ _open_blocks: weakref.WeakKeyDictionary[object, tuple[str, str | None]] = (
     weakref.WeakKeyDictionary()
 )
 _alone: weakref.WeakSet[Starter] = weakref.WeakSet()
+os.register_at_fork(after_in_child=_open_blocks.clear)  # A child serves none of its parent's runs.
 
 
 class Starter:
