@@ -35,7 +35,8 @@ class Reader:
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,
-            env=os.environ | {"PATH": f"{programs}:{os.environ['PATH']}"},
+            env=os.environ
+            | {"PATH": f"{programs}:{os.environ['PATH']}", "XDG_CONFIG_HOME": str(Path.cwd())},
             start_new_session=True,
         )
 

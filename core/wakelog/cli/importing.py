@@ -10,7 +10,7 @@ from typing import Literal
 import click
 
 from wakelog.base.errors import Conflict, InvalidTrace
-from wakelog.base.text import printable
+from wakelog.base.text import counted, printable
 from wakelog.cli import options, terminal
 from wakelog.ingest import otlp_files
 from wakelog.ingest.intake import SpanIntake
@@ -97,7 +97,7 @@ def _imported_spans(pipeline: Pipeline, name: str, *, capture: bool) -> Iterator
 
 
 def _report(result: Imported) -> str:
-    parts = [f"{result.outcome}, {result.event_count:,} events"]
+    parts = [f"{result.outcome}, {counted(result.event_count, 'event')}"]
     if result.scrubbed_count:
         parts.append(f"{result.scrubbed_count:,} of them scrubbed by a policy")
     if result.header_scrubbed:

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from wakelog.base.text import printable
+from wakelog.base.text import counted, printable
 from wakelog.cli import figures, options, terminal
 from wakelog.format import jsontext, kinds
 from wakelog.format.documents import Document
@@ -123,7 +123,7 @@ def _heading(document: Document, tree: Tree) -> str:
         terminal.styled_state(state or ("recording" if document.live else "interrupted")),
         "" if state == "succeeded" else printable(ending.get("reason") or ending.get("code", "")),
         _duration(root),
-        _dim(f"{tree.event_count:,} events"),
+        _dim(counted(tree.event_count, "event")),
         _dim(printable(document.header["run"]["run_id"])),
         *(printable(f"{name}={text}") for name, text in object_at(start, "labels").items()),
         *(click.style(text, fg="yellow") for flag, text in _FLAGS if start.get(flag)),

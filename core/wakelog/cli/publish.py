@@ -11,6 +11,7 @@ import click
 
 from wakelog.base.errors import NotFound
 from wakelog.base.files import replaced_when_complete
+from wakelog.base.text import counted
 from wakelog.cli import options, terminal, verdicts
 from wakelog.format.documents import Document
 from wakelog.format.indented import indented
@@ -159,7 +160,7 @@ def _facts(index: JsonObject, path: Path) -> Iterator[tuple[str, object]]:
     yield "Job", index["job_id"]
     for run in index["runs"]:
         label = f"Attempt {run['attempt']}" if run["attempt"] is not None else run["role"].title()
-        yield label, f"{run['run_id']} {run['state']}, {run['event_count']:,} events"
+        yield label, f"{run['run_id']} {run['state']}, {counted(run['event_count'], 'event')}"
     if index["files"] and path.is_file():
         with path.open("rb") as file:
             yield "Bundle", f"sha256:{hashlib.file_digest(file, 'sha256').hexdigest()}"

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from wakelog.base.files import replaced_when_complete
+from wakelog.base.text import counted
 from wakelog.cli import options, terminal
 from wakelog.format import jsontext
 from wakelog.format.documents import Document, Trace
@@ -50,7 +51,7 @@ class Report:
         *earlier, document = journal.trace(run.id).segments[: state.buffer.segment.number + 1]
         self.write(document, outcome, *earlier)
         record = journal.run(run.id)
-        terminal.tell(f"{run.id} {record.state}, {record.event_count:,} events")
+        terminal.tell(f"{run.id} {record.state}, {counted(record.event_count, 'event')}")
 
     def write(self, document: Document, outcome: JsonObject, *earlier: Document) -> None:
         if self.trace_out is not None:

@@ -9,6 +9,7 @@ from compression import zstd
 from typing import IO
 
 from wakelog.base.errors import InvalidTrace
+from wakelog.base.text import counted
 from wakelog.format.jsonstream import JsonStream
 from wakelog.ingest import otlp_json
 from wakelog.ingest.otlp_requests import spans_of_request
@@ -102,7 +103,11 @@ class OtlpFile:
         if self._problems:
             more = self._problem_count - len(self._problems)
             problem = "; ".join(self._problems) + (f"; and {more:,} more" if more else "")
-            kept = f". Its other {self._span_count:,} spans were read" if self._span_count else ""
+            kept = (
+                f". The rest was read: {counted(self._span_count, 'span')}"
+                if self._span_count
+                else ""
+            )
             raise InvalidTrace(problem + kept, "OtlpInvalid")
         if not self._span_count:
             raise InvalidTrace("the file holds no span", "OtlpInvalid")

@@ -57,7 +57,8 @@ def ship(
             except Undelivered as error:
                 problem = f"{error}; {shipper.remaining():,} events remain"
                 raise wakelog.WakelogError(problem, "ShipIncomplete") from None
-    done = f"{delivery.delivered:,} spans delivered to {destination.name}"
+    spans = f"{delivery.delivered:,} span{'' if delivery.delivered == 1 else 's'}"
+    done = f"{spans} delivered to {destination.name}"
     if delivery.rejected:
         raise wakelog.WakelogError(f"{done}, and {delivery.rejected:,} rejected", "SpansRejected")
     return click.echo(f"wakelog: {done}", err=True)
