@@ -67,7 +67,7 @@ def test_each_form_gives_the_same_spans(form):
 def test_a_file_that_is_still_being_written_gives_what_is_whole(form):
     names, source = read(FORMS[form][:-20])
     assert names == ["chat m"]
-    with pytest.raises(wakelog.InvalidTrace, match=r"cut short.*other 1 span"):
+    with pytest.raises(wakelog.InvalidTrace, match=r"cut short.*was read: 1 span$"):
         source.check()
 
 
