@@ -165,8 +165,11 @@ def check(program, journal, questions):
     for run, summary in zip(runs, journal.runs(), strict=True):
         expected = msgspec.to_builtins(run.record) | scanning.totals(run.calls)
         assert {name: getattr(summary, name) for name in expected} == expected
-    for _ in range(questions):
+    for number in range(questions):
         filters, keys = random_filters(program), program.sample(KEYS, program.randrange(3))
+        if number % 4 == 0:  # The totals of runs answer these.
+            filters = {name: filters[name] for name in ("since", "until") if name in filters}
+            keys = program.sample(["user", "session", "tenant", "name"], 2)
         wanted = [run.record.run_id for run in scanning.matching_runs(runs, filters)]
         assert journal.run_ids(**filters) == wanted, filters
         assert len(list(journal.calls(**filters))) == len(scanning.matching_calls(runs, filters))

@@ -8,7 +8,7 @@ from wakelog.format.jsontext import JsonObject
 from wakelog.journal.reader import RunRecord
 from wakelog.query.database import Database, marks
 from wakelog.query.exporting import flat_row
-from wakelog.query.rollups import decode_totals
+from wakelog.query.rollups import decode_untimed
 from wakelog.query.schema import CALLS, RUNS, TERMS
 from wakelog.query.selecting import Selection, Sql, among, joined, storable_id
 from wakelog.query.tables import AT_ONCE, call_rows
@@ -110,4 +110,4 @@ def fitting(database: Database, selection: Selection, calls: list[CallRow]) -> l
 
 
 def _summary(row: Any) -> RunSummary:
-    return RunSummary(*row[:-2], *decode_totals(row[-2]).figures().values())
+    return RunSummary(*row[:-2], *decode_untimed(row[-2]).figures().values())

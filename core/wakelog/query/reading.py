@@ -99,6 +99,9 @@ class RunReader:
             run = RunRow(first.position, first.segment.run_id, "recording", "")
         else:
             self._tables.reopen(run)
+        starts = [each.segment.started_at for each in segments if each.segment.started_at]
+        run.started_at = min(starts, default=None)
+        run.started_us = microseconds(run.started_at) if run.started_at else None
         self._run = run
         self._totals = decode_totals(run.totals)
         self._labels: dict[str, list[str]] = msgspec.json.decode(run.labels)
@@ -130,10 +133,10 @@ class RunReader:
         trace = Trace([StoredDocument(self._sources.store, each) for each in segments])
         if (fold := joined_fold(trace, self._sources.prices, run.id)) is None:
             return False
-        self._take_from(fold)
         run.segment_count, run.end_index = len(segments), segments[-1].end_index
         run.event_count = sum(each.end_index - each.segment.start_index for each in segments)
         run.last_us = microseconds(ended_at) if (ended_at := segments[-1].ended_at) else None
+        self._take_from(fold)
         return True
 
     def _read_segment(self, stored: StoredSegment, state: bytes | None) -> None:
@@ -176,16 +179,18 @@ class RunReader:
                 yield decode(text)
 
     def _take_from(self, fold: RowFold) -> None:
-        if fold.ended:
-            self._add_calls(fold.ended)
         for scope in fold.scopes:
             self._add_scope(scope)
+        if fold.ended:
+            self._add_calls(fold.ended)
         for event in fold.notes:
             self._note(event, event.get("payload", {}))
         fold.ended, fold.scopes, fold.notes = [], [], []
 
     def _add_calls(self, calls: list[CallRow]) -> None:
         self._totals.add_calls(calls)
+        self._totals.add_durations(calls)
+        self._run.compare_with(calls)
         self._tables.add_calls(self._run, calls)
         named = {(c.kind, c.name) for c in calls if c.kind == "tool" or c.kind == "model"}
         named.update([("error", call.error) for call in calls if call.error])
@@ -201,6 +206,7 @@ class RunReader:
                 seen.append(text)
                 is_own = name in self._labels.get("own", ())
                 setattr(self._run, name, seen[0] if is_own or len(seen) == 1 else None)
+                self._run.is_mixed |= self._totals.calls > 0
             if scope.position == WHOLE_RUN and seen == [text]:
                 self._labels["own"] = sorted({name, *self._labels.get("own", ())})
 
@@ -228,6 +234,7 @@ class RunReader:
     def _withdraw_open_calls(self) -> None:
         if self._fold and (calls := [copy.copy(row) for row in self._fold.open_rows]):
             self._totals.add_calls(calls, -1)
+            self._totals.add_durations(calls, -1)
             self._tables.withdraw_calls(self._run, calls)
 
     def _finish(self) -> None:
@@ -250,9 +257,6 @@ class RunReader:
         run, fold = self._run, self._fold
         if fold and (calls := fold.open_rows):
             self._add_calls(calls)
-        starts = [each.segment.started_at for each in self._segments if each.segment.started_at]
-        run.started_at = min(starts, default=None)
-        run.started_us = microseconds(run.started_at) if run.started_at else None
         if run.started_us is not None:
             run.last_us = max(run.started_us, run.last_us or -_FOREVER)
             ended_us = microseconds(run.ended_at) if run.ended_at else None

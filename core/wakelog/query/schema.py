@@ -5,7 +5,7 @@ import msgspec
 from wakelog.query.database import Database, Unwritable
 from wakelog.views.prices import Price
 
-VERSION = 4
+VERSION = 5
 
 PROGRESS = "wakelog_index_progress"
 RUNS = "wakelog_index_run_rows"
@@ -22,7 +22,7 @@ _TABLES = f"""
         tenant text, "user" text, session text, error text, duration_ms double precision,
         totals {{bytes}}, latest bigint NOT NULL, started_us bigint, last_us bigint,
         latest_id text, end_index bigint, labels {{bytes}}, waits {{bytes}}, problem text,
-        watched_until bigint, reading {{bytes}}
+        watched_until bigint, reading {{bytes}}, is_mixed integer, has_strays integer
     ) {{clustered}};
     CREATE UNIQUE INDEX {RUNS}_run_id ON {RUNS} (run_id);
     CREATE INDEX {RUNS}_latest ON {RUNS} (latest, name, run_id);
@@ -30,6 +30,7 @@ _TABLES = f"""
     CREATE INDEX {RUNS}_last_us ON {RUNS} (last_us);
     CREATE INDEX {RUNS}_state ON {RUNS} (state, latest);
     CREATE INDEX {RUNS}_watched ON {RUNS} (watched_until) WHERE watched_until IS NOT NULL;
+    CREATE INDEX {RUNS}_strays ON {RUNS} (id) WHERE has_strays = 1;
     CREATE INDEX {RUNS}_waiting ON {RUNS} (latest) WHERE waits IS NOT NULL;
 
     CREATE TABLE {CALLS} (

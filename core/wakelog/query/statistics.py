@@ -1,4 +1,4 @@
-"""`stats`: whole hours and days come from a rollup, and all else from the rows of calls."""
+"""`stats`: from the totals of whole hours, days or runs, and else from the rows of calls."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -21,6 +21,7 @@ from wakelog.query.rollups import (
 )
 from wakelog.query.schema import CALLS, CELLS, RUNS
 from wakelog.query.selecting import Selection, Sql, among, joined
+from wakelog.query.tables import TICK_US
 from wakelog.views.totals import Totals, billionths
 
 _TARGETS = ("tool", "model", "step")
@@ -35,6 +36,7 @@ _COLUMNS = {
     "session": "c.session",
     "error": "c.error",
 }
+_OF_RUNS = frozenset({"name", "tenant", "user", "session"})  # A run's row has these keys too.
 KEYS = (*_COLUMNS, *_PERIODS)
 
 _SUMS = """
@@ -71,7 +73,9 @@ def grouped(
     of_kinds = among("c.kind", kinds) if kinds else Sql("1 = 1")
     needed = {*keys, *filters.given} - {"kind", "since", "until", *_PERIODS}
     rollup = next((number for number, each in enumerate(ROLLUPS) if needed <= each), None)
-    if rollup is None or "name" in filters.given or (filters.tool and filters.model):
+    if rollup is None and _OF_RUNS.issuperset(keys) and filters.given <= {"since", "until"}:
+        parts = _from_runs(database, keys, selection)
+    elif rollup is None or "name" in filters.given or (filters.tool and filters.model):
         parts = _from_calls(database, keys, joined("AND", [selection.of_calls(), of_kinds]))
     else:
         fits = joined("AND", [selection.of_shapes(), of_kinds])
@@ -93,9 +97,10 @@ def rows_of(groups: Groups, keys: Sequence[str]) -> list[JsonObject]:
     rows = []
     for values in sorted(groups or ([] if keys else [()]), key=_nulls_last):
         totals = groups.get(values) or Totals()
-        named = {key: _shown(key, value) for key, value in zip(keys, values, strict=True)}
-        times = zip(("p50_ms", "p95_ms", "p99_ms"), totals.percentiles_ms(50, 95, 99), strict=True)
-        rows.append(named | totals.figures() | dict(times))
+        row = dict(zip(keys, map(_shown, keys, values, strict=True), strict=True))
+        row |= totals.figures()
+        row["p50_ms"], row["p95_ms"], row["p99_ms"] = totals.percentiles_ms(50, 95, 99)
+        rows.append(row)
     return rows
 
 
@@ -146,6 +151,25 @@ def _from_span(
         WHERE rollup = ? AND period >= ? AND period < ? AND {fits.text}"""
     for row in database.rows(query, number_of(rollup, length), low, high, *fits.values):
         yield row[:-1], decode(row[-1])
+
+
+def _from_runs(
+    database: Database, keys: Sequence[str], selection: Selection
+) -> Iterator[tuple[tuple[Any, ...], Totals]]:
+    """Take the totals of each run that lies whole in the window, and the calls of the others."""
+    since, until = selection.filters.since, selection.filters.until
+    low, high = TIMELESS if since is None else since, _END if until is None else until
+    columns = "".join(f'"{key}", ' for key in keys)
+    whole = "is_mixed + has_strays = 0 AND started_us >= ? AND last_us <= ?"
+    query = f"SELECT {columns} totals FROM {RUNS} WHERE {whole}"
+    for row in database.rows(query, low, high - TICK_US):
+        if (totals := decode_totals(row[-1])).calls:
+            yield row[:-1], totals
+    others = f"""c.run IN (
+        SELECT id FROM {RUNS} WHERE has_strays = 1 UNION
+        SELECT id FROM {RUNS} WHERE last_us > ? AND started_us < ? AND NOT ({whole}))"""
+    of_others = Sql(others, [low - TICK_US, high, low, high - TICK_US])
+    yield from _from_calls(database, keys, joined("AND", [of_others, selection.of_calls()]))
 
 
 def _from_calls(

@@ -14,6 +14,7 @@ from wakelog.views.call_row import CallRow
 from wakelog.views.labels import WHOLE_RUN, Scope
 
 AT_ONCE = 500
+TICK_US = 1000  # A call may start up to this long after the time of its event.
 
 _CALL_COLUMNS = CallRow.__struct_fields__
 _USUAL = _CALL_COLUMNS.index("error")  # Most calls need only the columns before this one.
@@ -47,6 +48,16 @@ class RunRow(msgspec.Struct, gc=False):
     problem: str | None = None
     watched_until: int | None = None  # Until then, in seconds since 1970, the run may grow.
     reading: bytes | None = None  # The state of the fold of a segment that may grow.
+    is_mixed: int = 0  # This is 1 if a call may have other labels than the run.
+    has_strays: int = 0  # This is 1 if a call may start outside the run's time, or have no time.
+
+    def compare_with(self, calls: Sequence[CallRow]) -> None:
+        labels = {(call.tenant, call.user, call.session) for call in calls}
+        self.is_mixed |= labels != {(self.tenant, self.user, self.session)}
+        times = range(0)
+        if self.started_us is not None and self.last_us is not None:
+            times = range(self.started_us, self.last_us + TICK_US)
+        self.has_strays |= any(c.started_us is None or c.started_us not in times for c in calls)
 
 
 def run_rows(database: Database, condition: str, *values: object) -> list[RunRow]:
