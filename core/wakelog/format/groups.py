@@ -158,8 +158,8 @@ class EventGroup:
 
     def at(self, positions: Iterable[int]) -> list[JsonObject]:
         """Return the events at these positions, and decode no others."""
-        if not (positions := list(positions)):
-            return []
+        if (positions := list(positions)) in ([], [0]):  # Most groups need no splitting.
+            return [self.first for _ in positions]
         if "events" in vars(self) or len(self.lines) != self.count:
             return [self.events[position] for position in positions]
         return jsontext.decode_lines(b"\n".join([self.lines[position] for position in positions]))
