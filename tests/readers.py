@@ -10,6 +10,7 @@ from pathlib import Path
 
 from support import free_port
 
+_PORTS = ("8000", "8484")
 _END = "the command has ended"
 _ID = r"run-[0-9a-f]{4}|\b[0-9a-f]{12}\b"
 _TIME = r"\d{4}-\d\d-\d\d[ T][\d:.]+Z?"
@@ -28,7 +29,8 @@ class Reader:
     """
 
     def __init__(self, replacements, programs=Path(sys.executable).parent):
-        self.ids, self.replacements = {}, {"8484": str(free_port()), **replacements}
+        self.ids = {}
+        self.replacements = {port: str(free_port()) for port in _PORTS} | replacements
         self.shell = subprocess.Popen(
             ["bash"],
             stdin=subprocess.PIPE,
@@ -54,8 +56,7 @@ class Reader:
                 Path(name[1]).write_text(block)
             elif language == "python":
                 Path("example.py").write_text(block)
-                for command in ["python example.py", *re.findall(r"^# \$ (.*)", block, re.M)]:
-                    self.type(command)
+                self.type("python example.py")
             elif language == "console":
                 for step in re.split(r"^\$ ", block, flags=re.M)[1:]:
                     command, _, shown = step.partition("\n")

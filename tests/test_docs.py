@@ -1,6 +1,7 @@
 """The docs' examples run, and their links lead somewhere."""
 
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -70,11 +71,9 @@ def test_a_guide_needs_only_what_it_installs(page, source, follow, tmp_path_fact
     if source == "wheel":
         subprocess.run([uv, "build", "-q", "--wheel", "-o", home, REPOSITORY], check=True)
         url = next(home.glob("*.whl")).as_uri()
-    needs = {
-        "README": ["wakelog[openai] @ $SOURCE"],
-        "services": ["wakelog @ $SOURCE", "fastapi", "httpx2"],
-    }
-    wanted = needs.get(page.stem) or re.findall(r'pip install "(.*)"', page.read_text())
+    wanted = ["wakelog[openai] @ $SOURCE"]  # The README says this in words.
+    if page != PAGES[0]:
+        wanted = shlex.split(re.findall(r"^pip install (.*)", page.read_text(), re.M)[0])
     subprocess.run([uv, "venv", "-q", "-p", sys.executable, home / "venv"], check=True)
     packages = [each.replace("$SOURCE", url) for each in wanted]
     subprocess.run([uv, "pip", "install", "-q", "-p", home / "venv", *packages], check=True)
