@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 import sys
@@ -57,6 +58,11 @@ def collector(monkeypatch):
     with Collector() as collector:
         monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", collector.url)
         yield collector
+
+
+def pytest_collection_finish():
+    """The frameworks' modules hold millions of objects, which each full collection would visit."""
+    gc.freeze()
 
 
 def pytest_sessionfinish(session):

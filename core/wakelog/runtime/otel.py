@@ -55,8 +55,7 @@ def enter_span_of(call: Call) -> Callable[[], object] | None:
     """Make the span of a numbered call the current one. Return a function that undoes that."""
     if (api := _api()) is None:
         return None
-    from opentelemetry import context
-
+    context = sys.modules["opentelemetry.context"]  # The API has loaded it.
     mark_recorded(call)
     run = call.run
     trace_id = int(run.otel.get("trace_id") or trace_id_of(run.id).hex(), 16)
