@@ -3,6 +3,7 @@ import time
 from contextlib import suppress
 
 import pytest
+import trio
 
 import wakelog
 from support import calls_of, cli, events_of, payloads_of
@@ -66,6 +67,29 @@ def test_a_join_waits_for_every_branch_and_keeps_messages_in_order():
     assert [message["text"] for message in run.messages] == ["slow", "quick"]
     assert [outcome for *_, outcome in calls_of(run)] == ["returned", "failed"]
     assert payloads_of(run, "parallel_join_failed")[0]["branch_id"].endswith("parallel-1/1")
+
+
+def test_a_group_on_trio_waits_for_every_branch_and_can_be_cancelled():
+    async def branch(value, turns):
+        for _ in range(turns):
+            await trio.lowlevel.checkpoint()
+        return 6 // value
+
+    async def cancelling(scope):
+        scope.cancel()
+        await trio.sleep_forever()
+
+    async def main():
+        assert await wakelog.parallel(branch(1, 9), branch(2, 0)) == [6, 3]
+        with pytest.raises(ZeroDivisionError):
+            await wakelog.parallel(branch(1, 9), branch(0, 0))
+        with trio.CancelScope() as scope:
+            await wakelog.parallel(cancelling(scope), trio.sleep_forever())
+        assert scope.cancelled_caught
+
+    with wakelog.run() as run:
+        trio.run(main)
+    assert [outcome for *_, outcome in calls_of(run)][:4].count("returned") == 3
 
 
 def test_a_repeated_call_is_marked_within_its_agent_invocation_and_still_runs():

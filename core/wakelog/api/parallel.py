@@ -3,6 +3,7 @@
 import contextvars
 import copy
 import inspect
+import sys
 from collections.abc import Awaitable, Callable, Coroutine, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -12,6 +13,7 @@ from msgspec.structs import replace
 
 from wakelog.api.pauses import messages_of
 from wakelog.base.errors import Paused, SettingsError
+from wakelog.bus.loops import is_on_asyncio
 from wakelog.format import kinds
 from wakelog.format.events import BranchIds
 from wakelog.format.jsontext import JsonObject
@@ -74,20 +76,39 @@ def _in_threads(branches: Sequence[Callable[[], Any]], width: int) -> list[Any]:
 
 
 async def _as_tasks(branches: Sequence[Awaitable[Any]], width: int) -> list[Any]:
-    import asyncio
-
-    group, slots = _Group(len(branches), width), asyncio.Semaphore(width)
+    library = sys.modules["asyncio" if is_on_asyncio() else "trio"]
+    group, slots = _Group(len(branches), width), library.Semaphore(width)
 
     async def run(index: int) -> Any:
         async with slots:
             with group.branch(index):
                 return await branches[index]
 
-    tasks = [asyncio.ensure_future(run(index)) for index in group.indexes]
-    outcomes = await asyncio.gather(*tasks, return_exceptions=True)
+    if not is_on_asyncio():
+        return await _in_nursery(group, run)
+    tasks = [library.ensure_future(run(index)) for index in group.indexes]
+    outcomes = await library.gather(*tasks, return_exceptions=True)
     ended = zip(tasks, outcomes, strict=True)
     group.join([outcome if task.cancelled() else task.exception() for task, outcome in ended])
     return list(outcomes)
+
+
+async def _in_nursery(group: _Group, run: Callable[[int], Awaitable[Any]]) -> list[Any]:
+    """Each error is kept from Trio's nursery, which would cancel the other branches."""
+    results: list[Any] = [None for _ in group.indexes]
+    errors: list[BaseException | None] = [None for _ in group.indexes]
+
+    async def keep(index: int) -> None:
+        try:
+            results[index] = await run(index)
+        except BaseException as error:
+            errors[index] = error
+
+    async with sys.modules["trio"].open_nursery() as nursery:
+        for index in group.indexes:
+            nursery.start_soon(keep, index)
+    group.join(errors)
+    return results
 
 
 class _Group:
