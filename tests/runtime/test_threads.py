@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from multiprocessing.pool import ThreadPool
 
 import anyio.to_thread
-import gevent
+import gevent.pool
 import pytest
 
 import wakelog
@@ -51,6 +51,8 @@ STARTS = {
     "executor": in_executor_of_a_thread,
     "anyio": lambda work: asyncio.run(anyio.to_thread.run_sync(work)),
     "gevent": lambda work: gevent.spawn(work).get(),
+    "gevent map": lambda work: gevent.pool.Pool(1).map(lambda _: work(), "A"),
+    "gevent imap": lambda work: list(gevent.pool.Group().imap_unordered(lambda _: work(), "A")),
 }
 starts = pytest.mark.parametrize("start", STARTS.values(), ids=STARTS)
 
@@ -137,6 +139,37 @@ def test_a_worker_does_not_charge_one_runs_budget_for_another(ask):
         ask(lambda: None)
     with wakelog.run():
         assert ask(lambda: refund("A")) == "RunUnknown"
+
+
+@pytest.mark.parametrize(
+    "terms", [{"tenant": "globex"}, {"handoff": {"tenant": "globex"}}, {"handoff": {"user": "u"}}]
+)
+def test_a_workers_first_job_is_not_nested_in_the_run_that_started_the_worker(terms):
+    seen = []
+
+    def serve():
+        for orders in ["AB"]:
+            with wakelog.run(**terms) as job:
+                seen.extend([job.id, *(outcome(refund, order) for order in orders)])
+
+    with wakelog.run(tenant="acme", budget=ONE_CALL) as request:
+        joined(threading.Thread(target=serve))
+    tenant = terms.get("handoff", terms).get("tenant")
+    assert seen[0] != request.id
+    assert seen[1:] == [tenant, tenant]
+
+
+def test_a_looping_threads_block_for_its_own_tenant_stays_in_the_run():
+    seen = []
+
+    def work():
+        for _ in "AB":
+            with wakelog.run(tenant=7) as block:
+                seen.append(block.id)
+
+    with wakelog.run(tenant=7) as request:
+        joined(threading.Thread(target=work))
+    assert seen == [request.id] * 2
 
 
 @pytest.mark.parametrize("pool_class", [ThreadPoolExecutor, ThreadPool])

@@ -13,7 +13,7 @@ from wakelog.config import settings
 from wakelog.format.payloads import Labelled
 from wakelog.runtime import children, labels, runs, started_threads, stragglers
 from wakelog.runtime.blocks import BlockCall
-from wakelog.runtime.calls import Call, enclosing, start_call
+from wakelog.runtime.calls import Call, current, enclosing, start_call
 from wakelog.runtime.recorder import Recorder
 from wakelog.runtime.run_state import RunState
 from wakelog.runtime.targets import target
@@ -43,6 +43,9 @@ class RunBlock(Block):
 
     def entering(self) -> Waits:
         notice_fork()
+        if current.get() is None:
+            terms = self._terms
+            started_threads.note_job(terms.tenant, is_handed_off=terms.handoff is not None)
         parent, self.run = enclosing(must_know=False), None
         if self._may_nest and parent and parent.run.takes_nested_blocks:
             self.run = parent.run

@@ -2,6 +2,7 @@
 
 import contextvars
 import functools
+import importlib
 import inspect
 import operator
 import sys
@@ -11,6 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from typing import Any, cast
 
+from wakelog.base.shelter import sheltered
 from wakelog.runtime.calls import Context, current, inside
 from wakelog.runtime.evidence import checkpoint
 from wakelog.runtime.started_threads import Start, Starter, start
@@ -75,6 +77,17 @@ def _watch_greenlets(greenlet_class: Any) -> None:
         if greenlet.gr_context is None and (started := _start_here()):
             greenlet.gr_context = _started_at(started, contextvars.Context())
 
+    def carrying(method: Any) -> Any:
+        @functools.wraps(method)
+        def carried(pool: Any, /, func: Any, *args: Any, **kwargs: Any) -> Any:
+            return method(pool, _Carried(func), *args, **kwargs)
+
+        return carried
+
+    # These methods spawn their work from a greenlet of their own, which looks like a worker.
+    group = sheltered(lambda: importlib.import_module("gevent.pool")).Group
+    for name in ("apply_async", "map", "map_async", "imap", "imap_unordered"):
+        setattr(group, name, carrying(getattr(group, name)))
     greenlet_class.add_spawn_callback(on_spawn)
 
 

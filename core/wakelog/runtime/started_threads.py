@@ -39,7 +39,7 @@ class Starter:
         for run_id, tenant in _open_blocks.copy().values():
             self.meet(run_id, tenant)
 
-    def meet(self, run_id: str, tenant: str | None) -> None:
+    def meet(self, run_id: str | None, tenant: str | None) -> None:
         own = self.call.inherited.tenant
         if run_id != self.call.run.id or (own is not None and tenant not in (None, own)):
             self.has_company = True
@@ -63,12 +63,22 @@ class Start(NamedTuple):
         run, inherited = self.starter.call.run, self.starter.call.inherited
         if run.is_open or run.stop or inherited.limits or (is_keyed and inherited.tenant):
             problem = f"this thread was started in run {run.id}, but may now work for another"
-            advice = "wrap its target, or else each of its jobs, in wakelog.carry(...)"
+            advice = (
+                "if it works for that run alone, wrap its target in wakelog.carry(...); "
+                "if it takes jobs from several runs, wrap each job instead, where it is queued"
+            )
             code = "TenantUnknown" if inherited.tenant else "RunUnknown"
             raise ToolRefused(f"{problem}; {advice}", code)
 
 
 start: ContextVar[Start | None] = ContextVar("wakelog.start", default=None)
+
+
+def note_job(tenant: str | int | None, *, is_handed_off: bool) -> None:
+    """Note whom a thread's own block is for, since a worker's job must not nest in its starter."""
+    if started := start.get():
+        run_id = None if is_handed_off else started.starter.call.run.id
+        started.starter.meet(run_id, None if tenant is None else str(tenant))
 
 
 def note_opened(block: object, call: Call) -> None:
