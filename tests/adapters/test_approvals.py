@@ -1,7 +1,7 @@
 """Pauses and approvals, in each framework that has them."""
 
 import asyncio
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 
 import pytest
 
@@ -277,3 +277,39 @@ def test_a_resume_raises_a_budget_that_another_request_has_used_up(converse):
         with pytest.raises(wakelog.BudgetExceeded), wakelog.run(**terms), clerk:
             list(iter(act, "never"))
     assert len(calls) == 3
+
+
+def test_a_refusal_names_the_run_whose_resume_raises_the_budget_after_a_second_pause(converse):
+    calls = []
+    act = wakelog.tool(lambda: calls.append(1), name="act")
+
+    def go_on(**terms):
+        clerk = Invocation(Gates(None, {}, {}), "clerk", "a")
+        with pytest.raises(wakelog.BudgetExceeded) as refusal, wakelog.run(**terms), clerk:
+            list(iter(act, "never"))
+        return str(refusal.value)
+
+    with wakelog.run(budget=wakelog.Budget(tool_calls=1)):
+        converse(pauses="a")
+    with wakelog.run() as second:
+        converse(continues="a", pauses="a")
+    assert f'resume="{second.id}"' in go_on(budget=wakelog.Budget(tool_calls=9))
+    assert len(calls) == 1
+    go_on(resume=second.id, budget=wakelog.Budget(tool_calls=3))
+    assert len(calls) == 3
+
+
+@pytest.mark.parametrize("is_explicit", [False, True])
+def test_a_resume_of_the_second_request_keeps_the_budget_of_the_first(converse, is_explicit):
+    calls = []
+    act = wakelog.tool(lambda: calls.append(1), name="act")
+    with wakelog.run(budget=wakelog.Budget(tool_calls=2)):
+        act()
+        converse(pauses="a")
+    with wakelog.run() as second:
+        converse(continues="a", pauses="a")
+    around = wakelog.run(resume=second.id) if is_explicit else nullcontext()
+    clerk = Invocation(Gates(None, {}, {}), "clerk", "a")
+    with pytest.raises(wakelog.BudgetExceeded), around, clerk:
+        act(), act()
+    assert len(calls) == 2

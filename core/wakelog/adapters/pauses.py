@@ -85,10 +85,11 @@ class Pause:
         """Return what is left of the pause's budgets, unless the run `heir_id` has them already."""
         run_ids = [each.decode() for each in (self._spender, self._held) if each]
         run_id = next((each for each in run_ids if any(journal.store.segments(each))), None)
-        if run_id is None or run_id == heir_id:
+        if run_id is None:
             return {}
-        left = history_of(journal.trace(run_id)).allowances(self._ref)
-        if heir_id and heir_id in run_ids:  # A resume of the run that paused may raise its limits.
+        history = history_of(journal.trace(run_id))
+        left = history.allowances(self._ref, is_same_run=run_id == heir_id)
+        if left and heir_id in run_ids:  # A resume of the run that paused may raise its limits.
             for kind, limit in history_of(journal.trace(heir_id)).limits[RUN_BUDGET].items():
                 if kind in left and limit > left[kind].limit:
                     left[kind] = left[kind]._replace(limit=limit)
@@ -127,7 +128,7 @@ class Pause:
         facts, ticket = Interaction(self._ref, checkpoint_run_id=self._held.decode()), None
         if allowances:
             limits, spender = parent.inherited.limits[0], parent.run.id.encode()
-            limits.take_on(parent, allowances)
+            limits.take_on(parent, allowances, self._held.decode())
             ticket = Ticket(Claim(self._entry + _SPENDER, self._spender, spender))
             facts.budget_refs, self._spender = [limits.ref], spender
         parent.note(kinds.HUMAN_APPROVAL_RESUMED, facts, None, ticket)

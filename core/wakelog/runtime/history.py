@@ -31,6 +31,7 @@ class History:
     approvals: dict[str, Approval] = field(default_factory=dict)  # These are by their reference.
     # The references of the budgets that hold for each of a framework's pauses.
     budgets_of_pauses: dict[str | None, list[str]] = field(default_factory=dict)
+    taken_on: set[str] = field(default_factory=set)  # These budgets came from another run's pause.
 
     def add(self, event: JsonObject) -> None:
         kind = event["kind"]
@@ -39,6 +40,8 @@ class History:
         elif kind.startswith("human_approval_") and (pause := payloads.read(Interaction, event)):
             if pause.budget_refs:
                 self.budgets_of_pauses[pause.approval_ref] = pause.budget_refs
+                if kind == kinds.HUMAN_APPROVAL_RESUMED:
+                    self.taken_on.update(pause.budget_refs)
         elif kind.startswith("budget_") and (budget := payloads.read(BudgetStatus, event)):
             ref = budget.budget_ref or RUN_BUDGET
             if kind == kinds.BUDGET_LIMIT_CHECKED and budget.limit_value is not None:
@@ -46,10 +49,15 @@ class History:
             elif kind == kinds.BUDGET_CONSUMED and budget.consumed_value is not None:
                 self.consumed[ref][budget.budget_kind] = budget.consumed_value
 
-    def allowances(self, pause_ref: str) -> dict[str, Allowance]:
-        """Return, for each kind of budget, the one over a pause that has the least left."""
+    def allowances(self, pause_ref: str, *, is_same_run: bool) -> dict[str, Allowance]:
+        """Return, for each kind of budget, the one over a pause that has the least left.
+
+        The same run still has its own budgets, and lacks only those that an invocation took on.
+        """
         tightest: dict[str, Allowance] = {}
         for ref in self.budgets_of_pauses.get(pause_ref, [RUN_BUDGET]):
+            if is_same_run and (ref == RUN_BUDGET or ref not in self.taken_on):
+                continue
             for kind, limit in self.limits[ref].items():
                 found = Allowance(limit, self.consumed[ref].get(kind, 0))
                 tightest[kind] = min(tightest.get(kind, found), found, key=Allowance.left)

@@ -56,7 +56,9 @@ class Limits:
         self._started = time.monotonic()
         earlier, given = history.limits.get(ref, {}), _limits_in(terms.budget)
         self._limits = {kind: earlier[kind] for kind in earlier if _code_of(kind)} | given
+        self._given = given
         self._uncounted: set[str] = set()  # A call's use of these is unknown.
+        self._pause_of: dict[str, str] = {}  # The paused run that each of these is taken from.
         self._consumed = Counter(history.consumed.get(ref, {}))
         self._earlier_ms = self._consumed[_TIME]
         for kind in self._limits:
@@ -82,6 +84,9 @@ class Limits:
                 if each in self._uncounted:
                     advice = "give call.usage() its tokens and cost, or add to the setting prices"
                     problem = f"the budget {each} cannot count a call of unknown use; {advice}"
+                elif run_id := self._pause_of.get(each):
+                    advice = f'raise it with wakelog.run(resume="{run_id}", budget=...)'
+                    problem = f"{problem}; it comes from the run that paused, so {advice}"
                 self.stop = BudgetExceeded(problem, _code_of(each))
                 self.exceeded = replace(self._status(each), consumed_value=self._consumed[each])
                 return
@@ -115,12 +120,16 @@ class Limits:
         self._timeout = None
         self._limits.pop(_TIME, None)
 
-    def take_on(self, block: Call, allowances: Mapping[str, Allowance]) -> None:
-        """Hold a block that has just begun to another run's budgets, where they leave less."""
+    def take_on(self, block: Call, allowances: Mapping[str, Allowance], run_id: str) -> None:
+        """Hold a block that has just begun to a paused run's budgets, where they leave less.
+
+        What the block took on in an earlier segment gives way, since a resume may have raised it.
+        """
         for kind, other in allowances.items():
-            left = self._limits.get(kind, math.inf) - self._consumed[kind]
+            left = self._given.get(kind, math.inf) - self._consumed[kind]
             if _code_of(kind) and other.left() < left:
                 self._limits[kind], self._consumed[kind] = other
+                self._pause_of[kind] = run_id
         self._earlier_ms = self._consumed[_TIME]
         self.move_to(block, self.ref)
 
