@@ -39,7 +39,7 @@ def test_nothing_of_an_erased_user_is_left_while_seals_and_keys_hold(command):
         others = [talk("boris", "B-1"), wait("boris")]
         own = [talk("zelda", "Z-1"), talk("zelda", "Z-2", error=True), wait("zelda"), tracing.RUN]
         assert server.post("/v1/traces", json=span_of("zelda")).json() == {}
-        entries.swap(pipeline.store, Pause("zelda-session").entry, None, own[2].encode())
+        entries.swap(pipeline.store, Pause("zelda-session").name, None, own[2].encode())
         (doubt,) = command("effects", "--json")
         command("effects", "resolve", doubt["effect_id"], "--applied", "--comment", "zelda rang")
         own.append(ids(command)[-1])

@@ -103,12 +103,14 @@ def test_a_bad_filter_is_one_clear_line(arguments, cause, command):
 
 
 @pytest.mark.parametrize("name", ["runs", "stats"])
-def test_an_answer_says_that_it_leaves_out_archived_runs(name, command):
+def test_an_answer_says_that_it_leaves_out_archived_runs(name, command, caplog):
     chat("A-1")
-    assert "archived" not in command(name, "--tenant", "nobody")
+    command(name, "--tenant", "nobody")
     command("trace", "archive", "--apply", "--destination", "old.sqlite")
-    assert "old.sqlite" in command(name, "--since", "1h")
-    assert "archived" not in command(name, "--since", "2999-01-01")
+    command(name, "--since", "2999-01-01")
+    assert "archived" not in caplog.text
+    command(name, "--since", "1h")
+    assert "old.sqlite" in caplog.text
 
 
 def test_an_unknown_filter_is_an_error_in_python(pipeline):

@@ -257,7 +257,8 @@ class Attempt:
     def _repeated(self, call: Call, found: Any) -> Refusal:
         """Refuse a call whose effect has happened, with these arguments or with others."""
         problem = f"{self._mine.tool_ref} has had effect {effects.short_id(self.effect_id)}"
-        refusal: Refusal = AlreadyApplied(problem)
+        advice = "it is not run again, and only a `verify` that finds it can give its result"
+        refusal: Refusal = AlreadyApplied(f"{problem}; {advice}")
         if names := self._differences():
             others = ", ".join(map(call.scrubbed, names))
             refusal = KeyReused(f"{problem} under this key, with other arguments: {others}")
