@@ -150,3 +150,16 @@ if __name__ == "__main__":
 """
     assert printed(source, run.id) == ["NotCaptured", "paid"]
     assert Path("bank.txt").read_text() == "ORD-2\n"
+
+
+def test_a_call_that_would_escape_its_parents_budget_is_refused():
+    source = """
+if __name__ == "__main__":
+    with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
+        with wakelog.run(budget=wakelog.Budget(tool_calls=2)):
+            seen = [pool.submit(each, "A").result() for each in (bare, job)]
+        with wakelog.run(budget=wakelog.Budget(tokens=100)):
+            seen.append(pool.submit(bare, "B").result())
+    print(json.dumps(seen))
+"""
+    assert printed(source) == ["BudgetCannotHold", "paid", "paid"]

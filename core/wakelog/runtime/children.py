@@ -16,13 +16,13 @@ lazy import pickle
 
 from msgspec.structs import asdict, replace
 
-from wakelog.base.errors import SettingsError
+from wakelog.base.errors import SettingsError, ToolRefused
 from wakelog.base.interrupts import raise_if_interrupt
 from wakelog.base.shelter import sheltered
 from wakelog.config.project import own_file
 from wakelog.config.settings import Options, merged
 from wakelog.journal.store import Store
-from wakelog.runtime import limits, otel, rerunning, started_threads
+from wakelog.runtime import limits, otel, rerunning
 from wakelog.runtime.blocks import open_tenants
 from wakelog.runtime.calls import Call, inside, program
 from wakelog.runtime.carrying import carry, running
@@ -113,6 +113,14 @@ class Parent:
     handoff: Handoff
     run_ids: tuple[str, ...]  # That run and those above it. To kill any of them stops the child.
     is_stopped: bool = False  # The run was stopped, paused or out of budget when it sent the work.
+    counted_sorts: frozenset[str] = frozenset()  # Its budgets count the calls of these sorts.
+
+    def refuse_if_counted(self, target_ref: str) -> None:
+        """A budget is counted in one process, so a child's call in no run would escape it."""
+        if target_ref.partition(":")[0] in self.counted_sorts and not self.is_stopped:
+            problem = f"the budget of run {self.handoff.run_id} cannot hold in a child process"
+            advice = f"call {target_ref} inside the child's own wakelog.run(budget=...)"
+            raise ToolRefused(f"{problem}; {advice}", "BudgetCannotHold")
 
     def options(self, own: Options) -> Any:
         """Return the parent's settings, with the child's own over them."""
@@ -149,7 +157,8 @@ def _parent_of_a_child() -> Parent | None:
         run.recorder, _SentSettings(run.recorder)
     )
     handoff = Handoff(labels.tenant, labels.user, labels.session, run.id, otel.traceparent_of(run))
-    return Parent(settings, handoff, run.killed_with, limits.is_stopped(call))
+    is_stopped, counted_sorts = limits.is_stopped(call), limits.counted_sorts(call)
+    return Parent(settings, handoff, run.killed_with, is_stopped, counted_sorts)
 
 
 def _after_fork() -> None:
@@ -173,7 +182,6 @@ class _Task:
         global parent
         parent, program.call = self._parent, None
         open_tenants.clear()  # A fork has copied these from the parent.
-        started_threads.start.set(None)
         start.set(None)
         rerunning.become_child(self._rerun)
         with inside(None):

@@ -111,6 +111,10 @@ class Limits:
                 status.reason = "usage_unknown"
             call.note(kinds.BUDGET_CONSUMED, status)
 
+    def counted_sorts(self) -> list[str]:
+        sorts = [sort for sort in ("tool", "model") if _BUDGETS[sort].name in self._limits]
+        return [*sorts, "model"] if self._usage_kinds() else sorts
+
     def _usage_kinds(self) -> list[str]:
         return [kind for kind in self._limits if kind.startswith((_TOKENS, _COST))]
 
@@ -210,6 +214,11 @@ def charge_model_call(
 
 def is_stopped(call: Call) -> bool:
     return bool(call.run.stop) or any(limits.stop for limits in call.inherited.limits)
+
+
+def counted_sorts(call: Call) -> frozenset[str]:
+    """Tell whether the budgets above a call count "tool" calls, "model" calls, or both."""
+    return frozenset(sort for limits in call.inherited.limits for sort in limits.counted_sorts())
 
 
 def cancel(root: Call) -> None:

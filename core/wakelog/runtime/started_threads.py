@@ -5,6 +5,7 @@ during one request and which later serves others. A worker needs a loop, and ano
 So a thread is inside the call that started it unless it has both.
 """
 
+import dis
 import functools
 import os
 import sys
@@ -12,7 +13,6 @@ import weakref
 from contextvars import ContextVar
 from types import CodeType, FrameType
 from typing import TYPE_CHECKING, NamedTuple, Self
-lazy import dis
 
 from wakelog.base.errors import ToolRefused
 

@@ -26,6 +26,9 @@ def run_for_call(target_ref: str, parent: Call | None) -> Generator[Wait, None, 
         parent.run.buffer.raise_if_failed()
         if limits.is_stopped(parent):
             limits.check_limits(parent, target_ref)
+    sender = children.parent if is_forked or not parent else None
+    if sender:
+        sender.refuse_if_counted(target_ref)
     busy = busy_recorders()
 
     def look_up() -> runs.Opening:
@@ -36,9 +39,7 @@ def run_for_call(target_ref: str, parent: Call | None) -> Generator[Wait, None, 
 
     opening = yield from errand(look_up)
     origin = RunStarted(detached=bool(busy))
-    terms = _terms_of(parent)
-    if children.parent and (is_forked or not parent):
-        terms = children.parent.terms(terms)
+    terms = sender.terms(_terms_of(parent)) if sender else _terms_of(parent)
     root = runs.drafted(opening, trace.short_name(target_ref), terms, origin)
     if parent and not is_forked:
         _inherit(root, parent)
