@@ -10,6 +10,8 @@ import time
 from contextlib import nullcontext
 from pathlib import Path
 
+from journals import new_journal
+
 sys.path.append(str(Path(__file__).parents[1]))
 
 import frameworks
@@ -45,7 +47,7 @@ def resident_mib():
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
-        os.environ["WAKELOG_STORE"] = f"{folder}/journal.sqlite"
+        os.environ["WAKELOG_STORE"] = new_journal(folder)
         for framework in frameworks.ALL:
             rounds = [
                 (per_call_ms(lambda f=framework: bare(f)), per_call_ms(framework))

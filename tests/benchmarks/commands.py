@@ -7,6 +7,8 @@ import tempfile
 import time
 from pathlib import Path
 
+from journals import new_journal
+
 SIZES = (10, 100_000, 1_000_000)
 PROGRAM = """
 import sys, wakelog
@@ -51,6 +53,7 @@ if __name__ == "__main__":
     for events in SIZES:
         with tempfile.TemporaryDirectory() as folder:
             os.chdir(folder)
+            os.environ["WAKELOG_STORE"] = new_journal(folder)
             Path("program.py").write_text(PROGRAM)
             for name, arguments in commands(events):
                 table.setdefault(name, []).append(measured(arguments))

@@ -6,6 +6,7 @@ import sys
 import tempfile
 import time
 
+from journals import new_journal
 from mcp import Client, StdioServerParameters
 
 CALLS, ROUNDS = 300, 3
@@ -37,7 +38,7 @@ BEFORE_THE_SERVER = {
 async def milliseconds(words):
     times = []
     with tempfile.TemporaryDirectory() as folder:
-        variables = {"WAKELOG_STORE": f"{folder}/j.sqlite", "FASTMCP_CHECK_FOR_UPDATES": "off"}
+        variables = {"WAKELOG_STORE": new_journal(folder), "FASTMCP_CHECK_FOR_UPDATES": "off"}
         server = StdioServerParameters(command=words[0], args=words[1:], env=variables, cwd=folder)
         async with Client(server) as client:
             for number in map(str, range(CALLS)):

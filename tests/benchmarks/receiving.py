@@ -9,6 +9,8 @@ import time
 from pathlib import Path
 from pydoc_data.topics import topics
 
+from journals import new_journal
+
 sys.path.append(str(Path(__file__).parents[1]))
 
 from serving import serving
@@ -36,7 +38,7 @@ def measure(count, per_request, media_type, *flags):
     starts = range(0, count, per_request)
     bodies = [ENCODINGS[media_type](*spans[start : start + per_request]) for start in starts]
     with tempfile.TemporaryDirectory() as folder:
-        os.environ["WAKELOG_STORE"] = f"{folder}/journal.sqlite"
+        os.environ["WAKELOG_STORE"] = new_journal(folder)
         with serving(*flags) as server:
             server("/healthz")
             started = time.perf_counter()

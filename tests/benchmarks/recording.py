@@ -2,6 +2,7 @@
 
 import asyncio
 import functools
+import itertools
 import json
 import os
 import statistics
@@ -9,6 +10,8 @@ import tempfile
 import time
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+
+from journals import new_journal
 
 import wakelog
 
@@ -28,6 +31,8 @@ VALUES = {
 
 step, captured = wakelog.step(lambda: None), wakelog.step(lambda value: None, capture=True)
 tool = wakelog.tool(lambda number: None)
+keyed = wakelog.tool(lambda number: None, name="keyed", idempotency_key=lambda number: number)
+KEYS = itertools.count()
 
 
 @wakelog.tool
@@ -113,6 +118,7 @@ CASES = [
     ),
     ("a tool from 32 tasks", tasks, "from 32 threads", threads, 1600),
     ("an empty run", loop(tiny_run), "a tool call", in_a_run(tool, 1), 1000),
+    ("a keyed tool call", in_a_run(lambda: keyed(next(KEYS))), "no key", in_a_run(tool, 1), 1000),
     ("200 nested steps", in_a_run(nested, 199), "200 in a row", in_a_run(repeated, step, 200), 100),
     *((name, in_a_run(captured, v), "json.dumps", logged(v), 200) for name, v in VALUES.items()),
 ]
@@ -135,7 +141,7 @@ def peak_mib(work, count):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
-        os.environ["WAKELOG_STORE"] = f"{folder}/journal.sqlite"
+        os.environ["WAKELOG_STORE"] = new_journal(folder)
         for name, work, other_name, other, count in CASES:
             rounds = [
                 (microseconds(work, count), microseconds(other, count)) for _ in range(ROUNDS)

@@ -8,6 +8,7 @@ import time
 from pathlib import Path
 
 import requests
+from journals import new_journal
 
 sys.path.append(str(Path(__file__).parents[1]))
 
@@ -37,7 +38,7 @@ def tool_over_http(session, url):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
-        os.environ["WAKELOG_STORE"] = f"{folder}/journal.sqlite"
+        os.environ["WAKELOG_STORE"] = new_journal(folder)
         with serving() as server, requests.Session() as session:
             session.headers["authorization"] = f"Bearer {TOKEN}"
             tool_over_http(session, server.url)
