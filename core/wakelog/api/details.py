@@ -7,7 +7,7 @@ from typing import overload
 from wakelog.bus.drafts import Source
 from wakelog.format import kinds
 from wakelog.format.payloads import Condition
-from wakelog.format.snapshot import class_name
+from wakelog.format.walk import class_name
 from wakelog.runtime.calls import Call, recording_call
 from wakelog.runtime.targets import source_of
 

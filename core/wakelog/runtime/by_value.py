@@ -18,8 +18,8 @@ from typing import Any
 
 from wakelog.base.interrupts import raise_if_interrupt
 from wakelog.format import jsontext
-from wakelog.format.snapshot import MAX_DEPTH, MAX_ITEMS, class_name
 from wakelog.format.values import utf8_pieces
+from wakelog.format.walk import MAX_DEPTH, MAX_ITEMS, class_name
 from wakelog.runtime.injected import is_frameworks_record, without_frameworks_part
 
 LIVE = {"$live": True}

@@ -12,8 +12,8 @@ from wakelog.bus.errands import in_background
 from wakelog.bus.loops import is_on_event_loop
 from wakelog.format import jsontext
 from wakelog.format.events import Facts
-from wakelog.format.snapshot import class_name
 from wakelog.format.values import well_formed
+from wakelog.format.walk import class_name
 from wakelog.journal.content_chains import Chain
 from wakelog.redaction.content import ContentPacker, Piece
 from wakelog.redaction.scrubber import Scrubber

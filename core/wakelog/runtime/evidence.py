@@ -8,7 +8,7 @@ from wakelog.format import kinds
 from wakelog.format.fields import object_at
 from wakelog.format.jsontext import JsonObject
 from wakelog.format.payloads import Attributed, JobAccepted
-from wakelog.format.snapshot import class_name
+from wakelog.format.walk import class_name
 from wakelog.redaction.markers import redacted
 from wakelog.runtime.calls import Call
 from wakelog.runtime.terms import Contract, Job

@@ -6,7 +6,7 @@ from typing import Any
 from wakelog.base.errors import NotApplied, Paused, Refusal, WakelogError
 from wakelog.bus.drafts import Source, Target
 from wakelog.format.payloads import Ending
-from wakelog.format.snapshot import class_name
+from wakelog.format.walk import class_name
 from wakelog.runtime.run_state import RunState
 from wakelog.runtime.targets import source_of
 

@@ -5,7 +5,6 @@ import math
 import time
 from collections import Counter
 from collections.abc import Callable, Mapping
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -13,34 +12,21 @@ from wakelog.base.errors import BudgetExceeded, Cancelled, Paused, Stop
 from wakelog.format import kinds
 from wakelog.format.jsontext import MAX_SAFE_INTEGER
 from wakelog.format.payloads import BudgetStatus, Cancellation, DispatchRefused, ModelCost
+from wakelog.runtime.budget_kinds import (
+    BUDGETS,
+    COST,
+    MODEL_CALLS,
+    TIME,
+    TOKENS,
+    code_of,
+    limits_in,
+    micros_in,
+    tokens_in,
+)
 from wakelog.runtime.calls import Call
 from wakelog.runtime.history import Allowance
-from wakelog.runtime.terms import Budget, Terms
+from wakelog.runtime.terms import Terms
 from wakelog.views.prices import Cost, Usage, estimate
-
-
-class _BudgetKind(NamedTuple):
-    field: str  # Its field in `Budget`.
-    name: str  # Touba's name for it.
-    error_code: str
-
-
-_TIME = "max_run_ms"
-# Each sort of target is charged to one kind of budget, and time is charged to all of them.
-_BUDGETS = {
-    "": _BudgetKind("seconds", _TIME, "RunTimeBudgetExceeded"),
-    "function": _BudgetKind("steps", "max_steps", "StepBudgetExceeded"),
-    "tool": _BudgetKind("tool_calls", "max_tool_calls", "ToolCallBudgetExceeded"),
-    "agent": _BudgetKind("agent_calls", "max_agent_invocations", "AgentInvocationBudgetExceeded"),
-    "model": _BudgetKind("model_calls", "max_provider_calls", "ProviderCallBudgetExceeded"),
-}
-# Tokens and cost are known only after a model call. The name of a cost ends with its currency.
-_TOKENS, _COST = "max_tokens", "max_cost_micros"
-_ERROR_CODES = {kind.name: kind.error_code for kind in _BUDGETS.values()} | {
-    _TOKENS: "TokenBudgetExceeded",
-    _COST: "CostBudgetExceeded",
-}
-_MODEL_CALLS = _BUDGETS["model"].name
 
 
 class Limits:
@@ -54,13 +40,13 @@ class Limits:
         self.ref = ref
         self._timeout = terms.timeout
         self._started = time.monotonic()
-        earlier, given = history.limits.get(ref, {}), _limits_in(terms.budget)
-        self._limits = {kind: earlier[kind] for kind in earlier if _code_of(kind)} | given
+        earlier, given = history.limits.get(ref, {}), limits_in(terms.budget)
+        self._limits = {kind: earlier[kind] for kind in earlier if code_of(kind)} | given
         self._given = given
         self._uncounted: set[str] = set()  # A call's use of these is unknown.
         self._pause_of: dict[str, str] = {}  # The paused run that each of these is taken from.
         self._consumed = Counter(history.consumed.get(ref, {}))
-        self._earlier_ms = self._consumed[_TIME]
+        self._earlier_ms = self._consumed[TIME]
         for kind in self._limits:
             source = "host_policy" if kind in given else "checkpoint"
             status = replace(self._status(kind), authority_source=source)
@@ -75,7 +61,7 @@ class Limits:
             caller.note(kinds.RUN_TIMEOUT_EXCEEDED, cause)
             self.stop = _cancellation(caller, "timeout")
             return
-        for each in (_TIME, kind, *(self._usage_kinds() if kind == _MODEL_CALLS else ())):
+        for each in (TIME, kind, *(self._usage_kinds() if kind == MODEL_CALLS else ())):
             if each in self._limits and (wanted := self._next_value(each)) > self._limits[each]:
                 status = _naming(self._status(each), caller, target_ref)
                 status.attempted_value, status.reason = wanted, "budget_exhausted"
@@ -87,7 +73,7 @@ class Limits:
                 elif run_id := self._pause_of.get(each):
                     advice = f'raise it with wakelog.run(resume="{run_id}", budget=...)'
                     problem = f"{problem}; it comes from the run that paused, so {advice}"
-                self.stop = BudgetExceeded(problem, _code_of(each))
+                self.stop = BudgetExceeded(problem, code_of(each))
                 self.exceeded = replace(self._status(each), consumed_value=self._consumed[each])
                 return
 
@@ -101,7 +87,7 @@ class Limits:
     def consume_usage(self, call: Call, usage: Usage, cost: Callable[[], Cost | None]) -> None:
         """Use that is unknown, or in another currency, takes all that is left of its budget."""
         for kind in self._usage_kinds():
-            amount = _tokens_in(usage) if kind == _TOKENS else _micros_in(cost(), kind)
+            amount = tokens_in(usage) if kind == TOKENS else micros_in(cost(), kind)
             before = self._consumed[kind]
             total = max(before, self._limits[kind]) if amount is None else before + amount
             self._consumed[kind] = min(total, MAX_SAFE_INTEGER)
@@ -112,17 +98,17 @@ class Limits:
             call.note(kinds.BUDGET_CONSUMED, status)
 
     def counted_sorts(self) -> list[str]:
-        sorts = [sort for sort in ("tool", "model") if _BUDGETS[sort].name in self._limits]
+        sorts = [sort for sort in ("tool", "model") if BUDGETS[sort].name in self._limits]
         return [*sorts, "model"] if self._usage_kinds() else sorts
 
     def _usage_kinds(self) -> list[str]:
-        return [kind for kind in self._limits if kind.startswith((_TOKENS, _COST))]
+        return [kind for kind in self._limits if kind.startswith((TOKENS, COST))]
 
     def close(self, block: Call) -> None:
         """Stop the clock. Work that outlives the block is still held to its other limits."""
-        self.consume(block, _TIME)
+        self.consume(block, TIME)
         self._timeout = None
-        self._limits.pop(_TIME, None)
+        self._limits.pop(TIME, None)
 
     def take_on(self, block: Call, allowances: Mapping[str, Allowance], run_id: str) -> None:
         """Hold a block that has just begun to a paused run's budgets, where they leave less.
@@ -131,10 +117,10 @@ class Limits:
         """
         for kind, other in allowances.items():
             left = self._given.get(kind, math.inf) - self._consumed[kind]
-            if _code_of(kind) and other.left() < left:
+            if code_of(kind) and other.left() < left:
                 self._limits[kind], self._consumed[kind] = other
                 self._pause_of[kind] = run_id
-        self._earlier_ms = self._consumed[_TIME]
+        self._earlier_ms = self._consumed[TIME]
         self.move_to(block, self.ref)
 
     def move_to(self, block: Call, ref: str) -> None:
@@ -146,7 +132,7 @@ class Limits:
             block.note(kinds.BUDGET_CONSUMED, used)
 
     def _next_value(self, kind: str) -> int:
-        return self._earlier_ms + self._elapsed_ms() if kind == _TIME else self._consumed[kind] + 1
+        return self._earlier_ms + self._elapsed_ms() if kind == TIME else self._consumed[kind] + 1
 
     def _elapsed_ms(self) -> int:
         return int((time.monotonic() - self._started) * 1000)
@@ -164,7 +150,7 @@ def check_limits(caller: Call, target_ref: str, *, charge: bool = True) -> None:
     if not (above or run.stop or run.kill_scope):
         return
     sort = target_ref.partition(":")[0]
-    kind = _BUDGETS[sort].name if charge and sort in _BUDGETS else None
+    kind = BUDGETS[sort].name if charge and sort in BUDGETS else None
     with run.lock:
         if run.stop is None and run.kill_scope:
             caller.note(kinds.KILL_SWITCH_ENABLED, cause_of("kill_switch", run.kill_scope))
@@ -174,13 +160,13 @@ def check_limits(caller: Call, target_ref: str, *, charge: bool = True) -> None:
         for limits in above:
             if limits.stop is None:
                 limits.check(caller, kind, target_ref)
-            is_out_of_calls = limits.exceeded is not None and limits.exceeded.budget_kind != _TIME
+            is_out_of_calls = limits.exceeded is not None and limits.exceeded.budget_kind != TIME
             if limits.stop is not None and (charge or not is_out_of_calls):
                 raise _refusal(caller, target_ref, limits.stop, limits.exceeded)
         for limits in above if charge else ():
             limits.consume(caller, kind, target_ref)
             if sort in ("tool", "model"):  # This way a crash forgets little of the time.
-                limits.consume(caller, _TIME, target_ref)
+                limits.consume(caller, TIME, target_ref)
 
 
 def charge_model_call(
@@ -253,33 +239,3 @@ def _refusal(
 
 def _naming(status: BudgetStatus, caller: Call, target_ref: str) -> BudgetStatus:
     return replace(status, target_ref=caller.scrubbed(target_ref), **caller.as_caller())
-
-
-def _limits_in(budget: Budget | None) -> dict[str, int]:
-    given = ((kind.name, getattr(budget, kind.field, None)) for kind in _BUDGETS.values())
-    limits = {
-        name: round(value * 1000) if name == _TIME else value
-        for name, value in given
-        if value is not None
-    }
-    if budget is not None and budget.tokens is not None:
-        limits[_TOKENS] = budget.tokens
-    if budget is not None and budget.cost is not None:
-        limits[f"{_COST}:{budget.currency}"] = round(budget.cost * 1e6)
-    return limits
-
-
-def _code_of(kind: str) -> str | None:
-    return _ERROR_CODES.get(kind.partition(":")[0])
-
-
-def _tokens_in(usage: Usage) -> int | None:
-    """A model that embeds writes no tokens."""
-    return None if usage.input_tokens is None else usage.input_tokens + (usage.output_tokens or 0)
-
-
-def _micros_in(cost: Cost | None, kind: str) -> int | None:
-    """Round up, so that many cheap calls cannot count as nothing."""
-    if cost is None or not kind.endswith(f":{cost[1]}"):
-        return None
-    return math.ceil(round(cost[0] * 1e6, 3))

@@ -7,7 +7,8 @@ import msgspec
 from wakelog.bus.drafts import Target
 from wakelog.format.jsontext import JsonObject
 from wakelog.format.payloads import Parameter, ToolStarted
-from wakelog.format.snapshot import as_json, class_name, copied, pseudonym_of
+from wakelog.format.snapshot import as_json, copied, pseudonym_of
+from wakelog.format.walk import class_name
 from wakelog.redaction.echoes import Echoes, secrets_among
 from wakelog.runtime.arguments import Arguments, Bound
 from wakelog.runtime.calls import Call
