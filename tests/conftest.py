@@ -1,9 +1,7 @@
-import gc
 import os
 import signal
 import sys
 
-import click
 import hypothesis
 import pytest
 
@@ -32,7 +30,6 @@ def project(tmp_path, monkeypatch):
         monkeypatch.delenv(name)
     (tmp_path / "pyproject.toml").touch()
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(click, "get_app_dir", lambda name: str(tmp_path / "configuration" / name))
     monkeypatch.setattr(sys, "path", sys.path[:])
     return tmp_path
 
@@ -58,11 +55,6 @@ def collector(monkeypatch):
     with Collector() as collector:
         monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", collector.url)
         yield collector
-
-
-def pytest_collection_finish():
-    """The frameworks' modules hold millions of objects, which each full collection would visit."""
-    gc.freeze()
 
 
 def pytest_sessionfinish(session):
