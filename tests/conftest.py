@@ -2,6 +2,7 @@ import os
 import signal
 import sys
 
+import click
 import hypothesis
 import pytest
 
@@ -30,6 +31,7 @@ def project(tmp_path, monkeypatch):
         monkeypatch.delenv(name)
     (tmp_path / "pyproject.toml").touch()
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(click, "get_app_dir", lambda name: str(tmp_path / "configuration" / name))
     monkeypatch.setattr(sys, "path", sys.path[:])
     return tmp_path
 
