@@ -17,6 +17,7 @@ import pytest
 
 import wakelog
 import wakelog_schemas
+from launcher import launched
 from own_traces import OWN_TRACES
 from wakelog import StorageError
 from wakelog.format.validation import Validator
@@ -67,7 +68,10 @@ def strict_json(text):
 def cli(*arguments, status=0, **options):
     command = [sys.executable, "-m", "wakelog", *map(str, arguments)]
     options.setdefault("env", os.environ | {"XDG_CONFIG_HOME": str(Path.cwd() / "configuration")})
-    result = subprocess.run(command, capture_output=True, text=True, check=False, **options)
+    result = launched(command[3:], options["env"]) if len(options) == 1 else None
+    result = result or subprocess.run(
+        command, capture_output=True, text=True, check=False, **options
+    )
     assert status in (None, result.returncode), result.stderr
     return result
 

@@ -30,6 +30,7 @@ def from_git(checkout):
 
 
 @pytest.mark.parametrize("package", [from_wheel, from_git])
+@pytest.mark.slow
 def test_an_installed_wakelog_runs_the_example(package, project, tmp_path_factory):
     checkout = tmp_path_factory.mktemp("checkout")
     for name in SOURCES:

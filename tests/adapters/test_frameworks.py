@@ -280,6 +280,7 @@ def test_pydantic_ais_own_spans_add_no_second_record(recorded):
 
 
 @pytest.mark.parametrize("name", ["openai_agents", "pydantic_ai", "langgraph", "mcp"])
+@pytest.mark.slow
 def test_the_example_runs(name, recorded):
     cli("run", REPOSITORY / f"contrib/examples/with_{name}.py")
     recorded.assert_called("refund", times=1)

@@ -117,6 +117,7 @@ def test_a_cycle_is_marked_but_a_shared_value_is_not():
     assert recorded(value) == {"a": [1], "b": [1], "self": marker("cycle", type="dict")}
 
 
+@pytest.mark.slow
 def test_depth_and_breadth_are_bounded():
     deep = wide = []
     for _ in range(10_000):

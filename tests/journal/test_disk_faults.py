@@ -54,7 +54,8 @@ def test_a_read_only_journal_refuses_effects_and_still_reads():
         path.parent.chmod(0o555)
         source = """
             pipeline = wakelog.Pipeline(store=sys.argv[1])
-            pipeline.recorder.program()
+            with wakelog.run(store="memory"):  # The next user may be unable to import anything.
+                pass
             wakelog.open_journal(sys.argv[1]).close()
             from wakelog.config import settings
             from wakelog.config import loading

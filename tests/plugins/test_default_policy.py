@@ -154,6 +154,7 @@ def test_a_corpus_that_the_rules_have_not_seen():
 
 
 @pytest.mark.parametrize("name", ["common", "wider", "later", "varied"])
+@pytest.mark.slow
 def test_our_own_corpora(name):
     removed, kept = scores(corpora.generate(41, 3000, name))
     assert removed >= 0.97

@@ -299,6 +299,7 @@ def test_the_command():
     assert not diverged.stdout and 'recorded: "A"' in diverged.stderr
 
 
+@pytest.mark.slow
 def test_the_example_of_the_docs_fails_and_passes_once_it_is_fixed():
     def run_pytest():
         command = [sys.executable, "-B", "-m", "pytest", "-p", "wakelog.testing.recorded"]
