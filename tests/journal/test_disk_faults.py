@@ -56,7 +56,8 @@ def test_a_read_only_journal_refuses_effects_and_still_reads():
             pipeline = wakelog.Pipeline(store=sys.argv[1])
             with wakelog.run(store="memory"):  # The next user may be unable to import anything.
                 pass
-            wakelog.open_journal(sys.argv[1]).close()
+            with wakelog.open_journal(sys.argv[1]) as journal:
+                journal.runs()
             from wakelog.config import settings
             from wakelog.config import loading
             resolved = settings.resolve({"store": sys.argv[1]})
