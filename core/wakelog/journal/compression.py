@@ -21,11 +21,10 @@ WITH_DICTIONARY = b"\x02"
 _ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 
 
-# A short frame has no magic number and no dictionary id, which its mark replaces. Level 3 would
-# save a twentieth more, but its tables are ten times as large, and a sync leaves the caches cold.
+# A short frame has no magic number and no dictionary id, which its mark replaces.
 _BARE = zstandard.FORMAT_ZSTD1_MAGICLESS
 _SHORT = zstandard.ZstdCompressionParameters.from_level(
-    1, source_size=1024, dict_size=16384, format=_BARE, write_dict_id=False
+    3, source_size=1024, dict_size=16384, format=_BARE, write_dict_id=False
 )
 _AFTER = zstandard.ZstdCompressionParameters.from_level(
     3, source_size=2048, dict_size=8192, format=_BARE, write_dict_id=False
